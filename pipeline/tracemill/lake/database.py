@@ -1,0 +1,75 @@
+"""A DuckDB connection that follows a lake's manifest."""
+
+import re
+import shutil
+import tempfile
+import weakref
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import duckdb
+
+from tracemill.errors import QueryError, unknown_name
+from tracemill.lake.manifest import Manifest
+from tracemill.lake.script import bindings, definitions, unbindings
+from tracemill.lake.store import Store
+
+Row = dict[str, Any]
+
+
+class Database:
+    def __init__(self, store: Store, runs: Collection[str] | None = None) -> None:
+        """With `runs`, only their files are bound, and those of the runs that they were compared with."""
+        self.store = store
+        self.manifest = store.read()
+        self._runs = runs
+        self._stamp: object = None
+        for run in runs or ():
+            self.require_run(run)
+        # Spills go neither to the working folder, which may hold dumps, nor to the lake, which may be read-only.
+        spill = tempfile.mkdtemp(prefix="tracemill-")
+        self._clean_up = weakref.finalize(self, shutil.rmtree, spill, ignore_errors=True)
+        self._connection = duckdb.connect(config={"temp_directory": spill, "autoinstall_known_extensions": False})
+        self._connection.execute("SET enable_progress_bar = false;" + "\n".join(definitions()))
+
+    @contextmanager
+    def current(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        """The connection, bound to the latest commit, whose files stay in place until the block ends."""
+        with self.store.reading():
+            try:
+                if (stamp := self.store.stamp()) != self._stamp:
+                    self._bind(self.store.read())
+                    self._stamp = stamp
+                yield self._connection
+            except duckdb.InterruptException:
+                raise KeyboardInterrupt from None
+            except duckdb.Error as error:
+                raise QueryError(_explained(error)) from None
+
+    def rows(self, sql: str, *parameters: object) -> list[Row]:
+        with self.current() as connection:
+            result = connection.execute(sql, parameters)
+            names = [column[0] for column in result.description]
+            return [dict(zip(names, values, strict=True)) for values in result.fetchall()]
+
+    def require_run(self, run: str) -> None:
+        if run not in self.manifest.runs:
+            raise unknown_name("run", run, self.manifest.runs)
+
+    def close(self) -> None:
+        self._connection.close()
+        self._clean_up()
+
+    def _bind(self, manifest: Manifest) -> None:
+        self.manifest = manifest
+        visible = manifest if self._runs is None else manifest.narrowed_to(self._runs)
+        stale = unbindings() if self._stamp else ()
+        self._connection.execute("\n".join([*stale, *bindings(visible, self.store.root)]))
+
+
+def _explained(error: duckdb.Error) -> str:
+    message = str(error)
+    if isinstance(error, duckdb.IOException) and re.search(r"/(?:data/run=|comparisons/)", message):
+        return f"{message}\nA file of the lake is missing or damaged. Ingest that run again, or remove it."
+    return message

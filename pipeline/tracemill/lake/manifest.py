@@ -1,0 +1,125 @@
+"""`lake.json`: which runs, sources and comparisons a lake holds, and in which files."""
+
+import os
+from collections.abc import Collection
+from hashlib import blake2b
+from typing import Any, Literal
+from urllib.parse import quote
+
+import msgspec
+
+FORMAT_VERSION = 1
+
+Status = Literal["ok", "partial", "failed", "skipped"]
+Severity = Literal["info", "warning", "error"]
+
+
+class Diagnostic(msgspec.Struct):
+    severity: Severity
+    code: str
+    count: int
+    message: str
+
+
+class FailedFile(msgspec.Struct):
+    path: str
+    message: str
+
+
+class SourceRecord(msgspec.Struct, omit_defaults=True):
+    source_id: str
+    run: str
+    path: str
+    format: str | None
+    status: Status
+    message: str | None = None
+    # A digest of the files' stamps, the options and the reader's version: what `ingest` checks for change.
+    version: str = ""
+    size_bytes: int = 0
+    file_count: int = 1
+    rank: int | None = None
+    properties: dict[str, Any] = {}
+    # Table name to its files, relative to `folder`.
+    tables: dict[str, list[str]] = {}
+    diagnostics: list[Diagnostic] = []
+    failed_files: list[FailedFile] = []
+    # Set by `--append`: the user knows that this source's files are gone, so it no longer signals a refill.
+    retained: bool = False
+
+    @property
+    def has_data(self) -> bool:
+        return self.status in ("ok", "partial")
+
+    @property
+    def folder(self) -> str:
+        return f"data/run={escape_run(self.run)}/{self.source_id}-{self.version}"
+
+
+class RunRecord(msgspec.Struct, omit_defaults=True):
+    roots: list[str] = []
+    tags: dict[str, str] = {}
+
+
+class ComparisonRecord(msgspec.Struct):
+    reference: str
+    target: str
+    options: dict[str, Any]
+    # The version of each run that it was computed from.
+    run_versions: dict[str, str]
+    tables: dict[str, list[str]]
+
+    @property
+    def comparison_id(self) -> str:
+        return digest(self.reference, self.target)
+
+    @property
+    def folder(self) -> str:
+        return f"comparisons/{self.comparison_id}-{digest(self.options, self.run_versions)}"
+
+
+class Manifest(msgspec.Struct):
+    format_version: int = FORMAT_VERSION
+    runs: dict[str, RunRecord] = {}
+    sources: dict[str, SourceRecord] = {}
+    comparisons: list[ComparisonRecord] = []
+
+    def sources_of(self, run: str) -> list[SourceRecord]:
+        return [source for source in self.sources.values() if source.run == run]
+
+    def run_version(self, run: str) -> str:
+        return digest(sorted(source.folder for source in self.sources_of(run) if source.has_data))
+
+    def is_current(self, comparison: ComparisonRecord) -> bool:
+        return all(self.run_version(run) == version for run, version in comparison.run_versions.items())
+
+    def folders(self) -> set[str]:
+        """Every folder of the lake that holds live data."""
+        return {source.folder for source in self.sources.values() if source.has_data} | {
+            comparison.folder for comparison in self.comparisons
+        }
+
+    def narrowed_to(self, runs: Collection[str]) -> "Manifest":
+        """Keep these runs, and those that they were compared with."""
+        comparisons = [c for c in self.comparisons if c.reference in runs or c.target in runs]
+        kept = {*runs, *(run for comparison in comparisons for run in comparison.run_versions)}
+        return Manifest(
+            runs={name: run for name, run in self.runs.items() if name in kept},
+            sources={key: source for key, source in self.sources.items() if source.run in kept},
+            comparisons=comparisons,
+        )
+
+
+def digest(*parts: object) -> str:
+    """Twelve hex digits: the longest text that DuckDB keeps inline, which makes joins on it fast."""
+    return blake2b(msgspec.json.encode(parts, order="deterministic"), digest_size=6).hexdigest()
+
+
+def escape_run(name: str) -> str:
+    # Windows drops a dot at the end of a folder's name.
+    escaped = quote(name, safe="")
+    return f"{escaped[:-1]}%2E" if escaped.endswith(".") else escaped
+
+
+def printable(text: str) -> str:
+    """Spell out the bytes of a path that are not UTF-8, which JSON and Parquet cannot hold."""
+    return text if text.isascii() else os.fsencode(text).decode("utf-8", "backslashreplace")

@@ -1,0 +1,197 @@
+"""Change a lake atomically, beside other writers and readers.
+
+Data folders never change. They are filled under `tmp/`, moved into place and then named in a new manifest, all
+under one lock. What a commit supersedes stays until a later command sweeps it up.
+"""
+
+import os
+import shutil
+import uuid
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from tracemill.errors import LakeError, unknown_name
+from tracemill.lake.manifest import FORMAT_VERSION, Manifest
+from tracemill.lake.script import portable_script
+
+LakePath = str | os.PathLike[str] | None
+
+MANIFEST_FILE = "lake.json"
+VIEWS_FILE = "views.sql"
+_LOCK_FILE = ".lake.lock"
+
+
+class _Version(msgspec.Struct):
+    format_version: int
+
+
+class Store:
+    def __init__(self, path: LakePath = None) -> None:
+        self.root = Path(path or os.environ.get("TRACEMILL_LAKE") or "lake").expanduser().resolve()
+        self._tmp = self.root / "tmp"
+
+    def read(self) -> Manifest:
+        path = self.root / MANIFEST_FILE
+        try:
+            text = path.read_bytes()
+            version = msgspec.json.decode(text, type=_Version).format_version
+            if version > FORMAT_VERSION:
+                raise LakeError(
+                    f"{self.root} is a lake of format {version}, and this tracemill reads up to {FORMAT_VERSION}. "
+                    "Upgrade tracemill."
+                )
+            return msgspec.json.decode(text, type=Manifest)
+        except (FileNotFoundError, NotADirectoryError):
+            raise LakeError(f"There is no lake at {self.root}. Run `tracemill ingest PATH`, or give --lake.") from None
+        except (OSError, msgspec.DecodeError) as error:
+            raise LakeError(f"{path} is not a readable lake manifest: {error}") from None
+
+    def stamp(self) -> tuple[int, int, int] | None:
+        """A value that changes with every commit."""
+        try:
+            status = (self.root / MANIFEST_FILE).stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_mtime_ns, status.st_size
+
+    def create(self) -> None:
+        """Make an empty lake unless there is one. A folder that holds anything else is left alone."""
+        with self._writing():
+            self.root.mkdir(parents=True, exist_ok=True)
+            names = {entry.name for entry in self.root.iterdir()}
+            if MANIFEST_FILE in names:
+                self.read()
+                return
+            if names - {_LOCK_FILE, f".{MANIFEST_FILE}.new"}:
+                raise LakeError(f"{self.root} is not empty and is not a lake. Give --lake a new or empty folder.")
+            with FileLock(self.root / _LOCK_FILE):
+                if not (self.root / MANIFEST_FILE).exists():
+                    self._publish(Manifest())
+
+    @contextmanager
+    def transaction(self) -> Iterator[Manifest]:
+        """Yield the current manifest, locked, and commit the changes made to it."""
+        if not (self.root / MANIFEST_FILE).exists():
+            self.read()  # Says that there is no lake, before a lock file is left in someone's folder.
+        with self._writing(), FileLock(self.root / _LOCK_FILE):
+            manifest = self.read()
+            yield manifest
+            manifest.comparisons = [c for c in manifest.comparisons if manifest.is_current(c)]
+            self._publish(manifest)
+
+    def place(self, staged: Path, folder: str) -> None:
+        """Move a filled folder to its place. Call this inside a transaction, so that no sweep comes between."""
+        destination = self.root / folder
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        if destination.exists():
+            # The name is a digest of the inputs, so this is the same data, and someone may be reading it.
+            if all((destination / file.name).exists() for file in staged.iterdir()):
+                return
+            shutil.rmtree(destination)
+        staged.rename(destination)
+
+    @contextmanager
+    def workspace(self) -> Iterator[Path]:
+        """Lend a folder on the lake's file system, which no sweep touches while this process lives."""
+        folder = self._tmp / f"write-{uuid.uuid4().hex}"
+        with ExitStack() as stack:
+            with self._writing(), FileLock(self.root / _LOCK_FILE):
+                stack.enter_context(self._lease(folder))
+                folder.mkdir()
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            yield folder
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Hold off sweeps, so that the files of any manifest read inside stay in place."""
+        with ExitStack() as stack:
+            # Someone else's lake, or one on a read-only disk, can still be read.
+            with suppress(OSError):
+                if (self.root / MANIFEST_FILE).exists():
+                    stack.enter_context(self._lease(self._tmp / f"read-{uuid.uuid4().hex}"))
+            yield
+
+    def remove_runs(self, runs: Collection[str]) -> None:
+        with self.transaction() as manifest:
+            for run in set(runs):
+                if run not in manifest.runs:
+                    raise unknown_name("run", run, manifest.runs)
+                del manifest.runs[run]
+            manifest.sources = {key: source for key, source in manifest.sources.items() if source.run not in runs}
+        self.sweep()
+
+    def sweep(self) -> None:
+        """Delete superseded data, and what killed commands left behind."""
+        with self._writing(), FileLock(self.root / _LOCK_FILE):
+            manifest = self.read()
+            self._publish(manifest)  # A killed commit may have left views.sql behind the manifest.
+            self._tmp.mkdir(exist_ok=True)
+            live = {lock.stem for lock in self._tmp.glob("*.lock") if _is_held(lock)}
+            if not any(name.startswith("read-") for name in live):
+                self._discard_all_but(manifest.folders())
+            for entry in self._tmp.iterdir():
+                if entry.stem in live:
+                    continue
+                if entry.is_dir():
+                    shutil.rmtree(entry, ignore_errors=True)
+                else:
+                    entry.unlink(missing_ok=True)
+
+    def _discard_all_but(self, wanted: set[str]) -> None:
+        for folder in [*self.root.glob("data/run=*/*"), *self.root.glob("comparisons/*")]:
+            if folder.relative_to(self.root).as_posix() not in wanted:
+                # Moved first, so that a folder under its own name is always whole.
+                folder.rename(self._tmp / f"old-{uuid.uuid4().hex}")
+                with suppress(OSError):
+                    folder.parent.rmdir()
+
+    @contextmanager
+    def _lease(self, name: Path) -> Iterator[None]:
+        self._tmp.mkdir(exist_ok=True)
+        lock = name.with_suffix(".lock")
+        try:
+            with FileLock(lock):
+                yield
+        finally:
+            with suppress(OSError):
+                lock.unlink()
+
+    def _publish(self, manifest: Manifest) -> None:
+        manifest.sources = dict(sorted(manifest.sources.items(), key=lambda item: (item[1].run, item[1].path)))
+        text = msgspec.json.format(msgspec.json.encode(manifest), indent=1)
+        _replace_if_changed(self.root / MANIFEST_FILE, text)
+        _replace_if_changed(self.root / VIEWS_FILE, portable_script(manifest).encode())
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise LakeError(f"Cannot write to the lake at {self.root}: {error.strerror or error}.") from error
+
+
+def _is_held(lock: Path) -> bool:
+    try:
+        with FileLock(lock, blocking=False):
+            return False
+    except (Timeout, PermissionError):
+        return True
+
+
+def _replace_if_changed(path: Path, content: bytes) -> None:
+    with suppress(FileNotFoundError):
+        if path.read_bytes() == content:
+            return
+    draft = path.with_name(f".{path.name}.new")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,110 @@
+"""Run independent tasks in this process or in worker processes, behind one interface."""
+
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# Starting a worker costs about as much as reading this much input.
+SMALL_JOB_BYTES = 8_000_000
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
+
+@dataclass(frozen=True)
+class WorkerDied:
+    """Stands for the result of a task whose process was killed."""
+
+    message: str = "its worker process died, perhaps for lack of memory; try again with fewer --jobs"
+
+
+class Executor(Protocol):
+    def run(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task]
+    ) -> Generator[tuple[Task, Result | WorkerDied], None, None]:
+        """Yield each task with its result, in the order in which they finish."""
+
+
+class InProcess:
+    def run(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task]
+    ) -> Generator[tuple[Task, Result | WorkerDied], None, None]:
+        for task in tasks:
+            yield task, function(task)
+
+
+@dataclass(frozen=True)
+class Processes:
+    """One single-process pool a worker, so that a death costs only the task that caused it.
+
+    loky, unlike multiprocessing, neither forks a threaded process nor runs the caller's script again.
+    """
+
+    count: int
+
+    def run(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task]
+    ) -> Generator[tuple[Task, Result | WorkerDied], None, None]:
+        waiting = deque(tasks)
+        running: dict[Future[Result], tuple[Task, Any]] = {}
+
+        def start_next(pool: Any) -> None:
+            if waiting:
+                task, pool = waiting.popleft(), pool or _start_worker()
+                running[pool.submit(function, task)] = task, pool
+            elif pool:
+                pool.shutdown(kill_workers=True)
+
+        try:
+            for _ in range(self.count):
+                start_next(None)
+            while running:
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    task, pool = running[future]
+                    result: Result | WorkerDied
+                    try:
+                        result = future.result()
+                    except BrokenExecutor:
+                        pool.shutdown(kill_workers=True)
+                        result, pool = WorkerDied(), None
+                    del running[future]
+                    start_next(pool)
+                    yield task, result
+        finally:
+            for _, pool in running.values():
+                pool.shutdown(kill_workers=True)
+
+
+def choose_executor(jobs: int | None, input_bytes: int) -> Executor:
+    """Use one worker a core, unless the job is over before they would have started."""
+    if jobs is None and input_bytes < SMALL_JOB_BYTES:
+        return InProcess()
+    from loky import cpu_count
+
+    return Processes(jobs or cpu_count())
+
+
+def _start_worker() -> Any:
+    from loky import ProcessPoolExecutor
+
+    return ProcessPoolExecutor(1, initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD)
+
+
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,1 @@
+"""The SQL views, one a file. This folder is installed as `tracemill.sql`."""
