@@ -1,0 +1,59 @@
+"""What an ingest did."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tracemill.lake.manifest import SourceRecord
+
+# "kept" and "dropped" are for sources whose files are gone.
+Action = Literal["added", "replaced", "unchanged", "kept", "dropped", "skipped", "failed"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    action: Action
+    source: SourceRecord
+
+    @property
+    def is_in_lake(self) -> bool:
+        return self.action in ("added", "replaced", "unchanged", "kept")
+
+
+@dataclass
+class IngestResult:
+    outcomes: list[Outcome] = field(default_factory=list)
+
+    @property
+    def runs(self) -> list[str]:
+        """The runs that have data, in the order of their names."""
+        return sorted({outcome.source.run for outcome in self.outcomes if outcome.is_in_lake})
+
+    @property
+    def failures(self) -> list[tuple[str, str]]:
+        """The path and the cause of each file that could not be read."""
+        failures = []
+        for outcome in self.outcomes:
+            if outcome.action == "failed":
+                failures.append((outcome.source.path, outcome.source.message or ""))
+            if outcome.action not in ("kept", "dropped"):
+                failures += [(failed.path, failed.message) for failed in outcome.source.failed_files]
+        return failures
+
+    @property
+    def ok(self) -> bool:
+        """Something is readable, and nothing failed."""
+        return bool(self.runs) and not self.failures
+
+    @property
+    def is_clean(self) -> bool:
+        """As `ok`, and nothing was repaired, assumed, lost or skipped: what `--strict` asks for."""
+        return self.ok and not any(
+            outcome.action == "skipped" or any(note.severity != "info" for note in outcome.source.diagnostics)
+            for outcome in self.outcomes
+            if outcome.action != "dropped"
+        )
+
+    def __repr__(self) -> str:
+        actions = [outcome.action for outcome in self.outcomes]
+        counts = ", ".join(f"{actions.count(action)} {action}" for action in dict.fromkeys(actions))
+        return f"<IngestResult runs={self.runs}: {counts or 'no files'}>"

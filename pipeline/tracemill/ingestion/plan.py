@@ -1,0 +1,142 @@
+"""Decide, for one run, what to read, what to keep and what to drop."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from tracemill.ingestion.discovery import Discovery
+from tracemill.ingestion.task import STAMPS_FILE, stamps_of
+from tracemill.lake.manifest import SourceRecord, digest, printable
+from tracemill.readers.format import Format, Source
+
+WhenGone = Literal["keep", "append", "mirror"]
+
+
+@dataclass
+class Plan:
+    reads: list[tuple[Source, SourceRecord]] = field(default_factory=list)
+    unchanged: list[SourceRecord] = field(default_factory=list)
+    # Failed or skipped without being read. One that has the id of a stored source is a failed re-read of it.
+    passed_over: list[SourceRecord] = field(default_factory=list)
+    # Stored sources with files that are gone, of which the lake may hold the only copy.
+    orphans: list[SourceRecord] = field(default_factory=list)
+    # Stored sources whose files are now read as part of another, and records that hold no data.
+    superseded: list[SourceRecord] = field(default_factory=list)
+    has_new_sources: bool = False
+
+    @property
+    def is_refill(self) -> bool:
+        return self.has_new_sources and any(not orphan.retained for orphan in self.orphans)
+
+
+def plan_run(
+    run: str,
+    discoveries: dict[Path, Discovery],
+    stored: Sequence[SourceRecord],
+    lake: Path,
+    when_gone: WhenGone,
+) -> Plan:
+    plan = Plan()
+    found: dict[tuple[str, str], tuple[Format, Source]] = {}
+    passed_over = {printable(str(entry.path)): entry for d in discoveries.values() for entry in d.passed_over}
+    present: set[str] = set()
+    for discovery in discoveries.values():
+        for format_, source in discovery.sources:
+            found.setdefault((printable(str(source.path)), format_.name), (format_, source))
+            present.update(stamps_of(source))
+    holders: defaultdict[tuple[str, str], list[SourceRecord]] = defaultdict(list)
+    for record in stored:
+        if record.has_data:
+            holders[record.path, str(record.format)].append(record)
+        elif not os.path.lexists(record.path) or any(Path(record.path).is_relative_to(root) for root in discoveries):
+            plan.superseded.append(record)
+
+    for key, (format_, source) in found.items():
+        _plan_source(plan, run, format_, source, holders.pop(key, []), lake, when_gone)
+    for record in (record for records in holders.values() for record in records):
+        stamps = _stored_stamps(record, lake)
+        if present.issuperset(stamps):
+            plan.superseded.append(record)
+        elif entry := next((passed_over.pop(path) for path in stamps if path in passed_over), None):
+            message = entry.message if record.path == str(entry.path) else f"{entry.path.name}: {entry.message}"
+            plan.passed_over.append(msgspec.structs.replace(record, status="failed", message=printable(message)))
+        elif not all(map(os.path.lexists, stamps)):
+            plan.orphans.append(record)
+    plan.passed_over += [
+        SourceRecord(
+            digest(run, path), run, path, entry.format, entry.status, printable(entry.message), "", entry.size_bytes
+        )
+        for path, entry in passed_over.items()
+        if path not in present
+    ]
+    return plan
+
+
+def _plan_source(
+    plan: Plan, run: str, format_: Format, source: Source, holders: list[SourceRecord], lake: Path, when_gone: WhenGone
+) -> None:
+    """`holders` are the stored sources at this path: one, unless a folder of tensors was refilled and appended."""
+    if len(holders) == 1 and _is_current(holders[0], format_, source, lake):
+        plan.unchanged.append(holders[0])
+        return
+    current = stamps_of(source)
+    replaced, orphan_ids = None, set()
+    kept: dict[str, str] = {}
+    for record in holders:
+        stamps = _stored_stamps(record, lake)
+        if all(path in current for path in stamps):
+            replaced = record
+        else:
+            plan.orphans.append(record)
+            if when_gone != "mirror":
+                kept |= stamps
+                orphan_ids.add(record.source_id)
+    files = tuple(file for file in source.files if kept.get(printable(str(file.path))) != file.stamp)
+    source = replace(source, files=files)
+    if not files:
+        return
+    if replaced and _is_current(replaced, format_, source, lake):
+        plan.unchanged.append(replaced)
+        return
+    plan.has_new_sources |= replaced is None
+    path = printable(str(source.path))
+    fresh_ids = (digest(run, path, format_.name, generation) for generation in range(len(holders) + 1))
+    record = SourceRecord(
+        replaced.source_id if replaced else next(fresh for fresh in fresh_ids if fresh not in orphan_ids),
+        run,
+        path,
+        format_.name,
+        "ok",
+        version=_version(format_, source),
+        size_bytes=sum(file.size for file in files),
+        file_count=len(files),
+    )
+    plan.reads.append((source, record))
+
+
+def _version(format_: Format, source: Source) -> str:
+    below_root = printable(str(source.relative(source.files[0])))
+    return digest(format_.version, source.options, below_root, stamps_of(source))
+
+
+def _is_current(record: SourceRecord, format_: Format, source: Source, lake: Path) -> bool:
+    folder = lake / record.folder
+    is_whole = all((folder / name).exists() for names in record.tables.values() for name in names)
+    return is_whole and record.version == _version(format_, source)
+
+
+def _stored_stamps(record: SourceRecord, lake: Path) -> dict[str, str]:
+    """The files whose content the lake holds for a source."""
+    try:
+        stamps = msgspec.json.decode((lake / record.folder / STAMPS_FILE).read_bytes(), type=dict[str, str])
+    except (OSError, msgspec.DecodeError):
+        return {record.path: ""} if record.file_count == 1 and not Path(record.path).is_dir() else {}
+    for failed in record.failed_files:
+        if failed.path != record.path:
+            stamps.pop(failed.path, None)
+    return stamps

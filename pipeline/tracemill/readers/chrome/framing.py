@@ -1,0 +1,262 @@
+"""Split a Chrome trace into its header and short lists of events, without holding the file.
+
+The end of a list is guessed from the text between two events. A wrong guess cannot pass unseen: the list starts
+at a true boundary, so it parses only if it also ends at one. When it does not parse, ever shorter lists are tried,
+and at last one event, which alone may need repair.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+import msgspec
+
+from tracemill.errors import BadInputError
+from tracemill.readers.chrome import MAX_HEADER_BYTES
+from tracemill.readers.chrome.events import Event, decode_events
+from tracemill.readers.chrome.header import Header, parse_members
+from tracemill.readers.chrome.repair import REPAIRS, HopelessError, IncompleteError, Repairer
+from tracemill.readers.files import CutOffError
+from tracemill.readers.sink import Sink
+
+MAX_EVENT_BYTES = 64 << 20
+# The decoded events of this much text stay in the processor's cache.
+SPAN_BYTES = 1 << 17
+_SHORTEST_SPAN = 1 << 10
+
+_EVENTS_START = re.compile(rb'"traceEvents"\s*:\s*\[')
+_BOUNDARY = re.compile(rb'\}(?=\s*,\s*\{\s*"(?:ph|name|cat|pid|tid|ts|dur|args|id|bp)"\s*:)')
+_NEXT_OBJECT = re.compile(rb'\{(?=\s*"(?:ph|name|cat|pid|tid|ts|dur|args|id|bp)"\s*:)')
+_SEPARATORS = re.compile(rb"[\s,]*")
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"|[{}\[\]]', re.DOTALL)
+_NAME_WITH_BACKSLASH = re.compile(rb'"name"\s*:\s*"[^"\\]*+\\[^"]*+"')
+
+
+class UnescapedBackslashError(Exception):
+    """The writer does not escape backslashes, so names read before this one may be wrong: start again."""
+
+
+class TraceStream:
+    """Iterate over `event_lists()` first; `header` is complete after that."""
+
+    def __init__(self, blocks: Iterator[bytes], sink: Sink, *, literal_names: bool = False) -> None:
+        self.header: Header = {}
+        self._blocks = blocks
+        self._sink = sink
+        self._literal_names = literal_names
+        self._text = b""
+        self._position = 0
+        self._dropped = 0
+        self._at_end = False
+        self._stream_was_cut = False
+        self._event_count = 0
+
+    def event_lists(self) -> Iterator[list[Event]]:
+        is_bare_list = self._read_header()
+        span = SPAN_BYTES
+        while (following := self._skip_separators()) not in (b"]", b""):
+            self._fill(span)
+            if events := self._read_span(span):
+                span = min(2 * span, SPAN_BYTES)
+            elif span > _SHORTEST_SPAN:
+                span //= 4
+                continue
+            else:
+                try:
+                    events = self._read_one_event()
+                except IncompleteError:
+                    self._report_cut()
+                    return
+            self._event_count += len(events)
+            yield events
+        if following:
+            self._read_trailer(is_bare_list)
+        elif is_bare_list and not self._stream_was_cut:
+            self._sink.warn("unclosed_list", "the list of events is not closed; the format allows that")
+        else:
+            self._report_cut()
+
+    def _read_header(self) -> bool:
+        if self._skip_separators() == b"[":
+            self._position += 1
+            return True
+        self._position += 1
+        searched = 0
+        while True:
+            for match in _EVENTS_START.finditer(self._text, max(searched, self._position)):
+                members = self._text[self._position : match.start()]
+                # If the object is still open after this, the key belongs to something nested.
+                if not _is_unfinished(b"{" + members + b'"":0}'):
+                    self.header |= parse_members(members, self._sink)
+                    self._position = match.end()
+                    return False
+            if self._at_end:
+                raise BadInputError('it has no "traceEvents" list; it may have been cut off in its header')
+            if len(self._text) > MAX_HEADER_BYTES:
+                raise BadInputError(f"its header is larger than the limit of {MAX_HEADER_BYTES >> 20} MiB")
+            searched = len(self._text) - self._position - 256
+            self._fill(2 * len(self._text))
+
+    def _read_trailer(self, is_bare_list: bool) -> None:
+        self._position += 1
+        self._fill(MAX_HEADER_BYTES)
+        trailer = self._text[self._position :].strip(b" \t\r\n\0")
+        if not self._at_end:
+            self._sink.lose("oversized_trailer", f"over {MAX_HEADER_BYTES >> 20} MiB follow the events, and were left")
+        elif is_bare_list:
+            if trailer:
+                self._sink.lose("trailing_text", f"text after the list of events was left: {trailer[:40]!r}")
+        elif _EVENTS_START.search(trailer) and _syntax_error(b'{"":0' + trailer):
+            self._sink.lose("trailing_text", "a second trace follows the first in this file, and was left")
+        elif trailer.endswith(b"}") and not _is_unfinished(b'{"":0' + trailer):
+            self.header |= parse_members(trailer[:-1], self._sink)
+        else:
+            self._sink.lose("cut_off", "the file is cut off after its events; its rank or base time may be lost")
+            # The last value may be the front part of a number.
+            self.header |= parse_members(trailer[: trailer.rfind(b",") + 1], self._sink)
+        if self._stream_was_cut:
+            self._sink.lose("cut_off", "the gzip stream is cut off after the events")
+
+    def _read_span(self, span: int) -> list[Event] | None:
+        stop = self._position + span
+        for reach in (_SHORTEST_SPAN, span):
+            if boundaries := list(_BOUNDARY.finditer(self._text, max(self._position, stop - reach), stop)):
+                return self._read_strictly(boundaries[-1].end())
+        beyond = _BOUNDARY.search(self._text, self._position, stop + SPAN_BYTES)
+        return self._read_strictly(beyond.end()) if beyond else None
+
+    def _read_strictly(self, end: int) -> list[Event] | None:
+        text = b"".join((b"[", memoryview(self._text)[self._position : end], b"]"))
+        if self._literal_names:
+            text = _NAME_WITH_BACKSLASH.sub(lambda name: name[0].replace(b"\\", b"\\\\"), text)
+        events = decode_events(text)
+        if events:
+            self._position = end
+        return events
+
+    def _read_one_event(self) -> list[Event]:
+        """Read the event at the position, valid or not. An unreadable one is passed over."""
+        size = SPAN_BYTES
+        while True:
+            self._fill(size)
+            # A repair looks ahead, so one that ends near the end of the text may be wrong.
+            trusted = len(self._text) if self._at_end else len(self._text) - _SHORTEST_SPAN
+            end = _end_of_object(self._text, self._position)
+            if end and (events := self._read_strictly(end)):
+                return events
+            repairer = Repairer(self._text, self._position, literal_names=self._literal_names)
+            try:
+                repaired = repairer.value()
+                if repairer.position <= trusted and (self._at_end or end or len(repaired) < SPAN_BYTES // 2):
+                    return self._accept(repaired, repairer)
+            except HopelessError as error:
+                if self._at_end or end or size > SPAN_BYTES * 8:
+                    return self._pass_over(str(error))
+            except IncompleteError:
+                if self._at_end:
+                    raise
+            if size > MAX_EVENT_BYTES:
+                raise BadInputError(
+                    f"the event at byte {self._offset():,} is larger than the limit of {MAX_EVENT_BYTES >> 20} MiB"
+                )
+            size *= 4
+
+    def _accept(self, repaired: bytes, repairer: Repairer) -> list[Event]:
+        events = decode_events(b"[" + repaired + b"]")
+        if not events:
+            return self._pass_over("it is not an object")
+        if "unescaped_backslash" in repairer.repairs and not self._literal_names:
+            raise UnescapedBackslashError(f"first at byte {self._offset():,}")
+        for code in sorted(repairer.repairs):
+            self._sink.warn(code, f"{REPAIRS[code]}; first in the event at byte {self._offset():,}")
+        self._position = repairer.position
+        return events
+
+    def _pass_over(self, cause: str) -> list[Event]:
+        """Move to the next object that is an event, and not just something inside the damaged one."""
+        self._sink.lose("unreadable_event", f"the text at byte {self._offset():,} is no event: {cause}")
+        if closing := re.compile(rb'[^{}\[\]"]*(?=\])').match(self._text, self._position):
+            self._position = closing.end()
+            return []
+        self._position += 1
+        while True:
+            self._fill(2 * SPAN_BYTES)
+            limit = len(self._text) if self._at_end else len(self._text) - SPAN_BYTES
+            for candidate in _NEXT_OBJECT.finditer(self._text, self._position):
+                if candidate.start() >= limit:
+                    break
+                with suppress(HopelessError, IncompleteError):
+                    if b'"ph": ' in Repairer(self._text, candidate.start()).value():
+                        self._position = candidate.start()
+                        return []
+            if self._at_end:
+                closer = re.compile(rb'\}\s*(?=\]\s*(?:\Z|\}\s*\Z|,\s*"))').search(self._text, self._position)
+                self._position = closer.end() if closer else len(self._text)
+                return []
+            self._position = limit
+
+    def _report_cut(self) -> None:
+        if not self._event_count:
+            raise BadInputError(f"it ends at byte {self._dropped + len(self._text):,}, before any whole event")
+        self._sink.lose(
+            "cut_off",
+            f"the file is cut off at byte {self._dropped + len(self._text):,}; "
+            f"the {self._event_count:,} whole events before that were kept",
+        )
+
+    def _skip_separators(self) -> bytes:
+        """Move to the next event or bracket, and return its first byte; nothing at the end of the file."""
+        commas = 0
+        while True:
+            self._fill(1)
+            match = _SEPARATORS.match(self._text, self._position)
+            assert match
+            commas, self._position = commas + match[0].count(b","), match.end()
+            if self._position < len(self._text) or self._at_end:
+                break
+        following = self._text[self._position : self._position + 1]
+        if commas > (following != b"]"):
+            self._sink.warn("misplaced_comma", f"{REPAIRS['misplaced_comma']}; first at byte {self._offset():,}")
+        return following
+
+    def _fill(self, size: int) -> None:
+        """Have at least `size` bytes after the position, or all that are left."""
+        available = len(self._text) - self._position
+        if available >= size or self._at_end:
+            return
+        pieces = [self._text[self._position :]]
+        try:
+            while available < size:
+                pieces.append(next(self._blocks))
+                available += len(pieces[-1])
+        except StopIteration:
+            self._at_end = True
+        except CutOffError:
+            self._at_end = self._stream_was_cut = True
+        self._dropped += self._position
+        self._text, self._position = b"".join(pieces), 0
+
+    def _offset(self) -> int:
+        return self._dropped + self._position
+
+
+def _end_of_object(text: bytes, start: int) -> int | None:
+    """Where the brackets that open at `start` close, if the text is valid."""
+    depth = 0
+    for token in _STRING_OR_BRACKET.finditer(text, start):
+        depth += (token[0] in b"{[") - (token[0] in (b"}", b"]"))
+        if depth <= 0:
+            return token.end()
+    return None
+
+
+def _syntax_error(text: bytes) -> str:
+    try:
+        msgspec.json.decode(text, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError) as error:
+        return str(error)
+    return ""
+
+
+def _is_unfinished(text: bytes) -> bool:
+    return "truncated" in _syntax_error(text)

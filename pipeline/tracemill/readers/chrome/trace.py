@@ -1,0 +1,94 @@
+"""Read a Chrome trace into the `trace_events` table.
+
+It takes two passes, since the base time and the rank can follow the events, and a parent can follow its child.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tracemill.errors import BadInputError
+from tracemill.lake.schema import TRACE_EVENTS, TRACE_HEADERS
+from tracemill.readers.chrome.columns import Spool
+from tracemill.readers.chrome.header import Header, lookup, lookup_integer
+from tracemill.readers.chrome.nesting import Array, Nesting, Shape
+from tracemill.readers.format import Source
+from tracemill.readers.sink import Sink
+
+_SHAPES = {"X": Shape.SPAN, "B": Shape.BEGIN, "E": Shape.END} | dict.fromkeys("iIRstf", Shape.POINT)
+
+
+def read(source: Source, sink: Sink) -> None:
+    spool = Spool.of(source.files[0], sink, decimals=3)
+    if artifact := lookup(spool.header, "header", "artifact_type"):
+        raise BadInputError(f"it is a QNN {artifact} file, whose times are not microseconds, with its header last")
+    base_ns = lookup_integer(spool.header, "baseTimeNanoseconds") or 0
+    _describe(spool.header, sink)
+    nesting = _nest(spool, sink)
+    starts = []
+    for columns, (parents, durations) in zip(spool.batches(), nesting.results(), strict=True):
+        is_begin = _mapped(columns["ph"], {"B": 1}).astype(bool) & (durations >= 0)
+        columns["parent_id"] = pa.array(parents, mask=parents < 0)
+        columns["rank"] = pa.repeat(pa.scalar(sink.rank, pa.int32()), len(parents))
+        columns["ts_ns"] = _absolute(columns["ts"], base_ns)
+        columns["dur_ns"] = pc.if_else(is_begin, durations, columns["dur"])
+        sink.tables.write(TRACE_EVENTS, columns)
+        starts.append(pc.max(columns["ts_ns"]).as_py())
+    if not starts and any(diagnostic.code == "unreadable_event" for diagnostic in sink.diagnostics.values()):
+        raise BadInputError(sink.diagnostics["unreadable_event"].message)
+    sink.properties["base_time_ns"] = base_ns
+    sink.properties["last_ts_ns"] = max((start for start in starts if start is not None), default=None)
+
+
+def store_header(header: Header, sink: Sink) -> None:
+    for key, value in header.items():
+        sink.tables.add_row(TRACE_HEADERS, {"key": key, "value": value.decode()})
+
+
+def _describe(header: Header, sink: Sink) -> None:
+    store_header(header, sink)
+    rank = lookup_integer(header, "distributedInfo", "rank")
+    sink.rank = rank if rank is not None and 0 <= rank < 2**31 else None
+    if world_size := lookup_integer(header, "distributedInfo", "world_size"):
+        sink.properties["world_size"] = world_size
+    if isinstance(host := lookup(header, "host_name"), str):
+        sink.properties["host"] = host
+
+
+def _absolute(times: Any, base_ns: int) -> Any:
+    try:
+        return pc.add_checked(times, pa.scalar(base_ns, pa.int64()))
+    except (pa.ArrowInvalid, OverflowError):
+        raise BadInputError(f"its times do not fit in 64 bits once baseTimeNanoseconds ({base_ns}) is added") from None
+
+
+def _nest(spool: Spool, sink: Sink) -> Nesting:
+    nesting = Nesting(sink.scratch)
+    numbers: dict[str, int] = {}
+    for columns in spool.batches():
+        for label in (*columns["pid"].dictionary.to_pylist(), *columns["tid"].dictionary.to_pylist()):
+            numbers.setdefault(label, len(numbers) + 1)
+        threads = _mapped(columns["pid"], numbers) << 32 | _mapped(columns["tid"], numbers)
+        starts = columns["ts"].fill_null(0).to_numpy()
+        durations = columns["dur"].fill_null(-1).to_numpy()
+        shapes = _mapped(columns["ph"], _SHAPES)
+        # PyTorch's Python exporter writes allocations as spans, with a meaningless duration.
+        is_instant = _mapped(columns["category"], {"cpu_instant_event": 1}).astype(bool)
+        shapes[(shapes == Shape.SPAN) & ((durations < 0) | is_instant)] = Shape.POINT
+        shapes[columns["ts"].is_null().to_numpy(zero_copy_only=False)] = Shape.APART
+        nesting.add(threads, shapes, starts, starts + np.where(shapes == Shape.SPAN, durations, 0))
+    nesting.resolve()
+    if nesting.unmatched_begins:
+        sink.inform("unmatched_begin", "a B event has no E, so its dur_ns is NULL", nesting.unmatched_begins)
+    if nesting.unmatched_ends:
+        sink.inform("unmatched_end", "an E event has no B before it on its thread", nesting.unmatched_ends)
+    return nesting
+
+
+def _mapped(labels: Any, numbers: dict[str, Any]) -> Array:
+    """The number for each label of a dictionary array; 0 for other labels and for NULL."""
+    table = np.array([*(numbers.get(label, 0) for label in labels.dictionary.to_pylist()), 0], np.int64)
+    mapped: Array = table[labels.indices.fill_null(-1).to_numpy()]
+    return mapped

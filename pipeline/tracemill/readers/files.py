@@ -1,0 +1,168 @@
+"""Input files: their bytes, however they were compressed or encoded, and a cheap look at how they start."""
+
+import codecs
+import io
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePath
+from typing import IO
+from zipfile import BadZipFile, ZipFile
+
+from isal import isal_zlib
+
+from tracemill.errors import BadInputError
+
+BLOCK_BYTES = 1 << 20
+HEAD_BYTES = 1 << 14
+MAX_DOCUMENT_BYTES = 256 << 20
+
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+class CutOffError(BadInputError):
+    """A compressed stream ends early. All that came before is sound."""
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """A file as it was when it was found. Readers reach its bytes through these methods, never by path."""
+
+    path: PurePath
+    size: int
+    stamp: str
+
+    @classmethod
+    def at(cls, path: Path) -> "InputFile":
+        return cls.of(path, path.stat())
+
+    @classmethod
+    def of(cls, path: Path, status: os.stat_result) -> "InputFile":
+        # ctime too, since `cp -p` and `rsync` can put new content under an old mtime.
+        return cls(path, status.st_size, f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}")
+
+    def open(self) -> IO[bytes]:
+        """The bytes as they are stored; seekable."""
+        return Path(self.path).open("rb")
+
+    def has_changed(self) -> bool:
+        try:
+            return self.at(Path(self.path)).stamp != self.stamp
+        except OSError:
+            return True
+
+    def blocks(self, size: int = BLOCK_BYTES) -> Iterator[bytes]:
+        """The content in pieces of about `size`, decompressed if it is gzipped."""
+        with self.open() as file:
+            is_gzip = file.read(2) == _GZIP_MAGIC
+            file.seek(0)
+            yield from _gunzip(file, size) if is_gzip else iter(lambda: file.read(size), b"")
+
+    def text_blocks(self, size: int = BLOCK_BYTES) -> Iterator[bytes]:
+        """Like `blocks`, for text: without a byte-order mark, and with UTF-16 turned into UTF-8."""
+        blocks = self.blocks(size)
+        first = next(blocks, b"")
+        if encoding := _utf16_encoding(first):
+            decoder = codecs.getincrementaldecoder(encoding)("replace")
+            yield decoder.decode(first).encode()
+            yield from (decoder.decode(block).encode() for block in blocks)
+        else:
+            yield first.removeprefix(codecs.BOM_UTF8)
+            yield from blocks
+
+    def lines(self) -> Iterator[str]:
+        """The lines of a text file, whatever ends them. A last line that was cut off has no `\\n`."""
+        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8")("replace"), translate=True)
+        rest = ""
+        for block in self.text_blocks():
+            *whole, rest = (rest + decoder.decode(block)).split("\n")
+            if len(rest) > MAX_DOCUMENT_BYTES // 16:
+                raise BadInputError(f"a line is longer than the limit of {MAX_DOCUMENT_BYTES >> 24} MiB")
+            yield from (f"{line}\n" for line in whole)
+        if rest := rest + decoder.decode(b"", final=True):
+            yield rest
+
+    def document(self) -> bytes:
+        """The whole text, as UTF-8, of a file that cannot be streamed."""
+        text = bytearray()
+        for block in self.text_blocks():
+            text += block
+            if len(text) > MAX_DOCUMENT_BYTES:
+                raise BadInputError(f"it is larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MiB for this format")
+        return bytes(text)
+
+
+class Probe:
+    """What a format's `matches` may look at. Each part is read when it is first asked for."""
+
+    def __init__(self, file: InputFile) -> None:
+        self.file = file
+        self.name = file.path.name
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first bytes, as they are stored."""
+        with self.file.open() as file:
+            return file.read(HEAD_BYTES)
+
+    @cached_property
+    def text(self) -> bytes:
+        """The first bytes as UTF-8, decompressed, without leading white space."""
+        if not self.head.startswith(_GZIP_MAGIC) and not _utf16_encoding(self.head):
+            return self.head.removeprefix(codecs.BOM_UTF8).lstrip()
+        text = b""
+        for block in self.file.text_blocks(HEAD_BYTES):
+            text += block
+            if len(text) >= HEAD_BYTES // 4:
+                break
+        return text.lstrip()
+
+    @cached_property
+    def zip_members(self) -> list[str]:
+        """The names inside a zip file; empty for any other file."""
+        if self.head.startswith(b"PK"):
+            with suppress(BadZipFile, NotImplementedError, ValueError), self.file.open() as file, ZipFile(file) as zip_:
+                return zip_.namelist()
+        return []
+
+    def holds(self, pattern: re.Pattern[bytes], within: int) -> bool:
+        """Search beyond the head, for a short signature that can come late."""
+        if pattern.search(self.text):
+            return True
+        seen, tail = 0, b""
+        for block in self.file.text_blocks():
+            if pattern.search(tail + block):
+                return True
+            seen, tail = seen + len(block), block[-256:]
+            if seen > within:
+                break
+        return False
+
+
+def _utf16_encoding(start: bytes) -> str | None:
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if re.match(rb"(?:[\t-~]\0){8}", start):
+        return "utf-16-le"
+    return "utf-16-be" if re.match(rb"(?:\0[\t-~]){8}", start) else None
+
+
+def _gunzip(file: IO[bytes], size: int) -> Iterator[bytes]:
+    """Unlike `gzip.open`, hand over every byte before a cut."""
+    data = file.read(size)
+    while data.startswith(_GZIP_MAGIC):
+        member = isal_zlib.decompressobj(wbits=31)
+        while not member.eof:
+            try:
+                block = member.decompress(data, size)
+            except isal_zlib.IsalError as error:
+                raise BadInputError(f"the gzip stream is corrupt before byte {file.tell():,} ({error})") from None
+            if block:
+                yield block
+            data = member.unconsumed_tail or (b"" if member.eof else file.read(size // 4))
+            if not (block or data or member.eof):
+                raise CutOffError(f"the gzip stream is cut off at byte {file.tell():,}")
+        data = member.unused_data + file.read(size // 4)

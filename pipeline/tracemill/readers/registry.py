@@ -1,0 +1,17 @@
+"""Every format, in the order in which a file is tried against them."""
+
+from tracemill.readers import chrome, qnn, tensors
+from tracemill.readers.format import Format, Refusal
+
+# Formats with an exact signature come first, and those that merely look like a Chrome trace come before it.
+REGISTRY: tuple[Format | Refusal, ...] = (
+    tensors.NPY,
+    tensors.NPZ,
+    tensors.SAFETENSORS,
+    qnn.OPTRACE,
+    qnn.OTHER_ARTIFACT,
+    chrome.EXECUTION_TRACE,
+    chrome.CHROME_TRACE,
+)
+
+FORMATS = {entry.name: entry for entry in REGISTRY if isinstance(entry, Format)}
