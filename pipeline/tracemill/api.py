@@ -1,0 +1,122 @@
+"""The lake as a library: `tracemill.open(path)`."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tracemill.compare import DEFAULT_ATOL, DEFAULT_RTOL
+from tracemill.errors import unknown_name
+from tracemill.lake.catalog import public_views
+from tracemill.lake.database import Database
+from tracemill.lake.store import LakePath, Store
+
+if TYPE_CHECKING:
+    import duckdb
+    import polars as pl
+
+    from tracemill.lake.values import Array
+
+
+class Lake:
+    """An open lake. Each call sees the latest commit, whichever process made it."""
+
+    def __init__(self, lake: LakePath = None, *, runs: Collection[str] | None = None) -> None:
+        self.database = Database(Store(lake), runs)
+
+    @property
+    def path(self) -> Path:
+        return self.database.store.root
+
+    @property
+    def connection(self) -> "duckdb.DuckDBPyConnection":
+        """The DuckDB connection, with every view, as of the latest commit."""
+        with self.database.current() as connection:
+            return connection
+
+    def sql(self, text: str, parameters: Sequence[object] | dict[str, object] | None = None) -> "pl.DataFrame":
+        """Run a query. `parameters` fill its `?` or `$name` places."""
+        import polars as pl
+
+        with self.database.current() as connection:
+            relation = connection.sql(text, params=parameters)
+            return pl.DataFrame() if relation is None else relation.pl()
+
+    def show(self, view: str, run: str | None = None) -> "pl.DataFrame":
+        """A view's rows, for one run or for all."""
+        return self.sql(*self.view_query(view, run))
+
+    def view_query(self, view: str, run: str | None = None) -> tuple[str, list[object]]:
+        """The SQL and parameters behind `show`."""
+        if view not in public_views():
+            raise unknown_name("view", view, public_views())
+        if run is None:
+            return f"SELECT * FROM {view}", []
+        with self.database.current():
+            self.database.require_run(run)
+        condition = "run = $1" if "run" in public_views()[view].columns else "$1 IN (reference_run, target_run)"
+        return f"SELECT * FROM {view} WHERE {condition}", [run]
+
+    def runs(self) -> "pl.DataFrame":
+        return self.show("runs")
+
+    def views(self) -> "pl.DataFrame":
+        """Each view's name and description."""
+        import polars as pl
+
+        return pl.DataFrame([{"view": name, "description": view.description} for name, view in public_views().items()])
+
+    def compare(
+        self,
+        reference: str,
+        target: str,
+        *,
+        atol: float = DEFAULT_ATOL,
+        rtol: float = DEFAULT_RTOL,
+        target_layout: str | None = None,
+        jobs: int | None = None,
+    ) -> "pl.DataFrame":
+        """Pair two runs' tensors, store the result, and return its rows of `op_precision`."""
+        from tracemill.compare.command import CompareOptions, compare
+
+        compare(self.database, reference, target, CompareOptions(atol, rtol, target_layout), jobs)
+        return self.sql("SELECT * FROM op_precision WHERE reference_run = ? AND target_run = ?", [reference, target])
+
+    def tensor(
+        self,
+        run: str,
+        name: str,
+        *,
+        step: int | None = None,
+        rank: int | None = None,
+        call: int | None = None,
+        file: str | None = None,
+    ) -> "Array":
+        """A tensor's values in its own dtype, or as float64 if they were dequantised.
+
+        The keywords choose among tensors that share the name.
+        """
+        from tracemill.lake.tensors import load_tensor
+
+        with self.database.current():
+            return load_tensor(self.database, run, name, {"step": step, "rank": rank, "call": call, "file": file})
+
+    def remove(self, *runs: str) -> None:
+        """Forget runs, with their comparisons, and free their space. The dumps are not touched."""
+        self.database.store.remove_runs(runs)
+
+    def close(self) -> None:
+        self.database.close()
+
+    def __enter__(self) -> "Lake":
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Lake at {self.path}: {len(self.database.store.read().runs)} runs>"
+
+
+def open(lake: LakePath = None, *, runs: Collection[str] | None = None) -> Lake:
+    """Open a lake: by default `$TRACEMILL_LAKE`, else `./lake`. With `runs`, the views show only those."""
+    return Lake(lake, runs=runs)

@@ -1,0 +1,1 @@
+"""The `tracemill` command: it parses, calls the library, and prints."""

@@ -1,0 +1,125 @@
+"""The commands that read dumps: `ingest`, and `run`, which goes on to compare and summarise."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from tracemill.cli.options import JobsOption, LakeOption
+from tracemill.errors import TracemillError, UsageError, unknown_name
+
+if TYPE_CHECKING:
+    from tracemill.ingestion.outcome import IngestResult
+
+Paths = Annotated[list[str], Argument(metavar="PATH...", help="Files or folders. Each is one run, named after it.")]
+RunName = Annotated[str | None, Option("--run", metavar="NAME", help="Put all the paths in the run of this name.")]
+Batch = Annotated[bool, Option("--batch", help="Each child of a PATH is a run.")]
+Strict = Annotated[bool, Option("--strict", help="Exit with 1 also if anything was repaired, lost or skipped.")]
+StepMarker = Annotated[
+    str | None, Option(metavar="NAME", help="Take spans named NAME or NAME#N as the steps, not the profiler's own.")
+]
+Append = Annotated[bool, Option("--append", help="If a folder was refilled, keep its old sources too.")]
+Mirror = Annotated[bool, Option("--mirror", help="Drop the sources whose files are gone.")]
+RunPrefix = Annotated[str, Option(metavar="TEXT", help="Put this before each run's name.", show_default=False)]
+
+
+def ingest(
+    paths: Paths,
+    run: RunName = None,
+    batch: Batch = False,
+    jobs: JobsOption = None,
+    strict: Strict = False,
+    step_marker: StepMarker = None,
+    append: Append = False,
+    mirror: Mirror = False,
+    run_prefix: RunPrefix = "",
+    lake: LakeOption = None,
+) -> None:
+    """Read dumps into the lake, skipping those that have not changed.
+
+    Example: tracemill ingest --batch sample_traces
+    """
+    result = _ingest(locals())
+    if not (result.is_clean if strict else result.ok):
+        raise Exit(1)
+
+
+def run(
+    paths: Paths,
+    compare: Annotated[
+        list[str] | None, Option(metavar="REFERENCE:TARGET", help="Compare these runs' tensors. May be repeated.")
+    ] = None,
+    run: RunName = None,
+    batch: Batch = False,
+    jobs: JobsOption = None,
+    strict: Strict = False,
+    step_marker: StepMarker = None,
+    append: Append = False,
+    mirror: Mirror = False,
+    run_prefix: RunPrefix = "",
+    lake: LakeOption = None,
+) -> None:
+    """Ingest, compare, and summarise each run.
+
+    Example: tracemill run --batch sample_traces --compare distilgpt2_fp32:distilgpt2_fault
+    """
+    for pair in compare or ():
+        if ":" not in pair:
+            raise UsageError(f"--compare takes REFERENCE:TARGET, two runs with a colon between them, not '{pair}'.")
+    result = _ingest(locals())
+    all_compared = _summarise(result.runs, compare or [], run_prefix, jobs, lake) if result.runs else False
+    if not (all_compared and (result.is_clean if strict else result.ok)):
+        raise Exit(1)
+
+
+def _ingest(arguments: dict[str, Any]) -> "IngestResult":
+    """Pass on those of a command's arguments that the library call takes."""
+    from inspect import signature
+
+    from tracemill.cli.outcomes import print_outcomes
+    from tracemill.cli.terminal import progress_bar
+    from tracemill.ingestion import command
+
+    taken = {name: value for name, value in arguments.items() if name in signature(command.ingest).parameters}
+    with progress_bar("Reading") as on_progress:
+        result = command.ingest(**taken, on_progress=on_progress)
+    print_outcomes(result)
+    return result
+
+
+def _summarise(runs: list[str], compare: list[str], prefix: str, jobs: int | None, lake: Path | None) -> bool:
+    from tracemill.cli.summary import print_summaries
+    from tracemill.cli.terminal import complain, say
+    from tracemill.cli.verdict import print_comparison
+    from tracemill.compare import command
+    from tracemill.lake.database import Database
+    from tracemill.lake.store import Store
+
+    store = Store(lake)
+    pairs = [_split_pair(text, store.read().runs, prefix) for text in compare]
+    database = Database(store, {*runs, *(name for pair in pairs for name in pair)})
+    compared = []
+    for reference, target in pairs:
+        try:
+            command.compare(database, reference, target, command.CompareOptions(), jobs)
+            compared.append((reference, target))
+        except TracemillError as error:
+            complain(str(error))
+    print_summaries(database, runs)
+    for reference, target in compared:
+        say()
+        print_comparison(database, reference, target)
+    return len(compared) == len(pairs)
+
+
+def _split_pair(text: str, runs: Collection[str], prefix: str) -> tuple[str, str]:
+    """A run's name may hold a colon itself, and may be given without this command's prefix."""
+
+    def known(name: str) -> str | None:
+        return next((candidate for candidate in (prefix + name, name) if candidate in runs), None)
+
+    for colon in (index for index, character in enumerate(text) if character == ":"):
+        if (reference := known(text[:colon])) and (target := known(text[colon + 1 :])):
+            return reference, target
+    raise unknown_name("run", next(name for name in text.split(":", 1) if not known(name)), runs)

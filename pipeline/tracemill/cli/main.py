@@ -1,0 +1,59 @@
+"""The command's entry point, and the one place where errors become messages and exit codes."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from tracemill.cli import comparing, exploring, ingesting
+from tracemill.errors import TracemillError, UsageError
+
+app = typer.Typer(
+    name="tracemill",
+    help="Turn folders of profiler traces and tensor dumps into Parquet, and query them with SQL.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    ingesting.run,
+    ingesting.ingest,
+    comparing.compare,
+    exploring.query,
+    exploring.views,
+    exploring.show,
+    exploring.runs,
+    exploring.remove,
+):
+    app.command()(command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"tracemill {version('tracemill')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="tracemill")
+    except BrokenPipeError:
+        # Python flushes stdout as it exits, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (TracemillError, OSError) as error:
+        from tracemill.cli.terminal import complain
+
+        complain(str(error))
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,26 @@
+"""Options that several commands share. Commands import the library late, so that `--help` is quick."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+
+class OutputFormat(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+    MARKDOWN = "markdown"
+    PARQUET = "parquet"
+
+
+LakeOption = Annotated[
+    Path | None, Option("--lake", metavar="DIR", help="The lake. [default: $TRACEMILL_LAKE, else ./lake]")
+]
+JobsOption = Annotated[int | None, Option("--jobs", "-j", min=1, help="Worker processes. [default: one a core]")]
+FormatOption = Annotated[
+    OutputFormat | None,
+    Option("--format", "-f", help="table has human units; the others are raw. [default: by --output, else table]"),
+]
+OutputOption = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")]

@@ -1,0 +1,133 @@
+"""Write a query's result in the format that was asked for, a batch at a time."""
+
+import csv
+import json
+import math
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from decimal import Decimal
+from pathlib import Path
+from typing import IO
+
+import duckdb
+
+from tracemill.cli.options import OutputFormat
+from tracemill.cli.terminal import plain, print_table, tell
+from tracemill.errors import UsageError
+from tracemill.lake.database import Database
+
+TABLE_ROWS = 200
+
+Rows = Iterable[Sequence[object]]
+
+_BY_SUFFIX = {".md": OutputFormat.MARKDOWN} | {f".{name}": OutputFormat(name) for name in ("csv", "json", "parquet")}
+
+
+def write_query(
+    database: Database, sql: str, parameters: Sequence[object], format_: OutputFormat | None, output: Path | None
+) -> None:
+    format_ = format_ or _BY_SUFFIX.get(output.suffix.lower() if output else "", OutputFormat.TABLE)
+    if format_ is OutputFormat.PARQUET and output is None:
+        raise UsageError("Parquet is binary. Give --output FILE.")
+    with database.current() as connection:
+        result = connection.execute(sql, parameters)
+        if result is None:
+            raise UsageError("The query is empty.")
+        columns = [column[0] for column in result.description]
+        if output and format_ is OutputFormat.PARQUET:
+            _write_parquet(result, output)
+            return
+        with output.open("w", encoding="utf-8", newline="") if output else nullcontext(sys.stdout) as file:
+            if format_ is OutputFormat.TABLE:
+                _write_table(columns, result, file)
+            elif format_ is OutputFormat.JSON:
+                _write_json(columns, [str(column[1]) == "JSON" for column in result.description], _rows(result), file)
+            else:
+                (_write_csv if format_ is OutputFormat.CSV else _write_markdown)(columns, _rows(result), file)
+
+
+def _rows(result: duckdb.DuckDBPyConnection) -> Iterator[Sequence[object]]:
+    while batch := result.fetchmany(4096):
+        yield from batch
+
+
+def _write_table(columns: list[str], result: duckdb.DuckDBPyConnection, file: IO[str]) -> None:
+    rows = result.fetchmany(TABLE_ROWS + 1)
+    print_table(columns, rows[:TABLE_ROWS], file)
+    if len(rows) > TABLE_ROWS:
+        tell(f"These are the first {TABLE_ROWS} rows. --format csv gives them all.")
+    elif not rows:
+        tell("No rows.")
+
+
+def _write_parquet(result: duckdb.DuckDBPyConnection, output: Path) -> None:
+    import pyarrow.parquet as pq
+
+    batches = result.to_arrow_reader(1 << 17)
+    assert batches is not None
+    with output.open("wb") as file, pq.ParquetWriter(file, batches.schema, compression="zstd") as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+
+
+def _write_json(columns: list[str], holds_json: list[bool], rows: Rows, file: IO[str]) -> None:
+    keys = [json.dumps(column) for column in _distinct(columns)]
+    opener = "["
+    for row in rows:
+        # JSON columns go in as they are, so that their numbers keep every digit.
+        values = (
+            value.replace("\n", " ") if is_json and isinstance(value, str) else _json_text(value)
+            for value, is_json in zip(row, holds_json, strict=True)
+        )
+        file.write(opener + "{" + ", ".join(map(": ".join, zip(keys, values, strict=True))) + "}")
+        opener = ",\n "
+    file.write("[]\n" if opener == "[" else "]\n")
+
+
+def _distinct(columns: list[str]) -> list[str]:
+    names: list[str] = []
+    for column in columns:
+        names.append(column if column not in names else f"{column}_{len(names)}")
+    return names
+
+
+def _json_text(value: object) -> str:
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'"{value}"'
+    if isinstance(value, Decimal):
+        return str(value)
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_json_text, value)) + "]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(str(key))}: {_json_text(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value, default=str)
+
+
+def _raw_text(value: object) -> str:
+    return "" if value is None else _json_text(value) if isinstance(value, bool | list | dict) else str(value)
+
+
+def _write_csv(columns: list[str], rows: Rows, file: IO[str]) -> None:
+    def cell(value: object) -> str:
+        text = plain(_raw_text(value)) if is_terminal else _raw_text(value)
+        # A spreadsheet would run these as formulas.
+        return f"'{text}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+
+    is_terminal = file.isatty()
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(map(cell, columns))
+    writer.writerows(map(cell, row) for row in rows)
+
+
+def _write_markdown(columns: list[str], rows: Rows, file: IO[str]) -> None:
+    escapes = str.maketrans({"\n": " "} | {character: f"\\{character}" for character in "\\|<[`*&"})
+
+    def line(values: Sequence[object]) -> str:
+        cells = (
+            plain(v.translate(escapes)) if isinstance(v, str) else _raw_text(v).replace("|", "\\|") for v in values
+        )
+        return f"| {' | '.join(cells)} |\n"
+
+    file.write(line(columns) + "|" + "---|" * len(columns) + "\n")
+    file.writelines(map(line, rows))

@@ -1,0 +1,85 @@
+"""Print the short summary of each run with which `run` ends. Every figure comes from a view."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tracemill.cli.terminal import print_rows, say, tell
+from tracemill.lake.database import Database, Row
+from tracemill.units import duration, figure, plural, size
+
+MOST_RUNS = 30
+
+_QUERIES = {
+    "runs": "SELECT * FROM runs",
+    "iterations": "SELECT * FROM iteration_summary",
+    "collectives": """
+        SELECT run, collective, size_bytes, group_size, calls, mean_ns, busbw_p50_gb_s AS median_bus_bandwidth_gb_s
+        FROM collective_summary
+        QUALIFY row_number() OVER (PARTITION BY run ORDER BY total_ns DESC) <= 3 ORDER BY total_ns DESC""",
+    "npu": "SELECT * FROM npu_summary QUALIFY row_number() OVER (PARTITION BY run ORDER BY source_id) <= 3",
+    "ops": """
+        SELECT run, place, op, calls, self_ns, total_cycles, share FROM op_times
+        QUALIFY place = min(place) OVER (PARTITION BY run)
+            AND row_number() OVER (PARTITION BY run, place ORDER BY share DESC, op) <= 5
+        ORDER BY share DESC, op""",
+    "tensors": """
+        SELECT run, count(*) AS tensors, count(*) FILTER (nan_count + inf_count > 0) AS nonfinite,
+            list(DISTINCT dtype ORDER BY dtype) AS dtypes
+        FROM tensors GROUP BY run""",
+}
+
+
+def print_summaries(database: Database, runs: Sequence[str]) -> None:
+    shown = list(runs[:MOST_RUNS])
+    facts: defaultdict[str, defaultdict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    for topic, sql in _QUERIES.items():
+        for row in database.rows(sql):
+            facts[row.pop("run")][topic].append(row)
+    for run in shown:
+        say()
+        _print_run(run, facts[run])
+    if len(runs) > len(shown):
+        tell(f"\n{len(runs) - len(shown):,} more runs are in the lake; see `tracemill runs`.")
+
+
+def _print_run(run: str, facts: defaultdict[str, list[Row]]) -> None:
+    (about,) = facts["runs"]
+    parts = [", ".join(about["formats"]), plural(about["files"], "file"), size(about["size_bytes"])]
+    say(f"{run} ({', '.join(parts + ([plural(about['ranks'], 'rank')] if about['ranks'] else []))})", "bold")
+    for row in facts["iterations"]:
+        say(f"  Iteration: {_iteration(row)}")
+    if "chrome_trace" in about["formats"] and not facts["iterations"]:
+        say("  Iteration: no steps are marked. Name a span with --step-marker.")
+    for row in facts["npu"]:
+        say(f"  NPU: {_npu(row)}")
+    for row in facts["tensors"]:
+        nonfinite = f"; {row['nonfinite']:,} with NaN or infinity" if row["nonfinite"] else ""
+        say(f"  Tensors: {row['tensors']:,} ({', '.join(row['dtypes'])}){nonfinite}")
+    if facts["collectives"]:
+        say("  Collectives that took longest:")
+        print_rows([row | {"collective": row["collective"] or "unknown"} for row in facts["collectives"]])
+    if facts["ops"]:
+        say(f"  Top {facts['ops'][0]['place']} ops:")
+        print_rows([row | {"place": None, "op": _shortened(row["op"] or "")} for row in facts["ops"]])
+
+
+def _iteration(row: Row) -> str:
+    text = f"{duration(row['iteration_ns'])}, the {row['basis']} of {plural(row['iterations'] - row['stubs'], 'step')}"
+    figures = (("host", row["median_host_ns"]), ("device", row["median_device_ns"]))
+    details = [f"{label} {duration(value)}" for label, value in figures if value is not None]
+    return f"{text} ({row['marker']}; {', '.join(details)})"
+
+
+def _npu(row: Row) -> str:
+    parts = []
+    if row["timeline_cycles"] is not None:
+        parts.append(f"{row['timeline_cycles']:,} cycles")
+        parts.append(f"{figure(row['clock_mhz'])} MHz" if row["clock_mhz"] else "no clock in the capture")
+    if row["dram_read_bytes"] is not None and row["dram_write_bytes"] is not None:
+        rate = f" at {figure(row['dram_gb_s'])} GB/s" if row["dram_gb_s"] is not None else ""
+        parts.append(f"DRAM {size(row['dram_read_bytes'])} read and {size(row['dram_write_bytes'])} written{rate}")
+    return ", ".join(parts)
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= 70 else f"{name[:69]}…"

@@ -1,0 +1,131 @@
+"""Print for people. Text from dumps and users is never taken for markup or for terminal codes."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import IO
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from tracemill.lake.manifest import printable
+from tracemill.units import for_people, heading
+
+# In a pipe there is no width to fit, and a cut name cannot be searched for.
+_UNLIMITED_WIDTH = 100_000
+_NARROWEST_TEXT = 24
+_CONTROL = re.compile(r"[\0-\t\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def plain(text: str) -> str:
+    """Spell out control characters, except the newline."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), printable(text))
+
+
+def console(file: IO[str] | None = None) -> Console:
+    file = file or sys.stdout
+    return Console(
+        file=file, markup=False, emoji=False, highlight=False, width=None if file.isatty() else _UNLIMITED_WIDTH
+    )
+
+
+def say(text: str = "", style: str = "", file: IO[str] | None = None) -> None:
+    console(file).print(Text(plain(text), style))
+
+
+def tell(text: str, style: str = "") -> None:
+    """Print a message, as opposed to a result."""
+    say(text, style, sys.stderr)
+
+
+def complain(text: str) -> None:
+    tell(f"Error: {text}", "red")
+
+
+def print_table(
+    columns: Sequence[str], rows: Sequence[Sequence[object]], file: IO[str] | None = None, *, indent: int = 0
+) -> None:
+    """Print rows in human units. Long text is shortened to fit, and numbers never are."""
+    out = console(file)
+    headings = [heading(column) for column in columns]
+    cells = [[_cell(column, value) for column, value in zip(columns, row, strict=True)] for row in rows]
+    is_text = [any(isinstance(row[index], str | list | dict) for row in rows) for index in range(len(columns))]
+    widths = [max(map(cell_len, column)) for column in zip(headings, *cells, strict=True)]
+    widths = _fitted(widths, is_text, out.width - indent)
+    if _total(widths) > out.width - indent and rows:
+        _print_records(out, headings, cells)
+        return
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for title, width, holds_text in zip(headings, widths, is_text, strict=True):
+        table.add_column(Text(plain(title)), width=width, no_wrap=True, justify="left" if holds_text else "right")
+    for row in cells:
+        table.add_row(*map(Text, row))
+    _print_trimmed(out, table, indent)
+
+
+def print_rows(rows: Sequence[Mapping[str, object]]) -> None:
+    """Print an indented table within a summary, without the columns that are empty throughout."""
+    if rows:
+        columns = [column for column in rows[0] if any(row[column] is not None for row in rows)]
+        print_table(columns, [[row[column] for column in columns] for row in rows], indent=4)
+
+
+def print_definitions(definitions: Mapping[str, str]) -> None:
+    """Print names with their descriptions, which wrap."""
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    for name, description in definitions.items():
+        table.add_row(Text(plain(name)), Text(plain(description)))
+    _print_trimmed(console(), table, 0)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
+    """Yield a function that takes the bytes done and to do; None if nobody is watching."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.progress import BarColumn, DownloadColumn, Progress, SpinnerColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), label, BarColumn(), DownloadColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=console(sys.stderr), transient=True) as progress:
+        task = progress.add_task(label, total=None)
+        yield lambda done, total: progress.update(task, completed=done, total=total)
+
+
+def _print_trimmed(out: Console, table: Table, indent: int) -> None:
+    for line in out.render_lines(table, pad=False):
+        text = Text.assemble(" " * indent, *((segment.text, segment.style or "") for segment in line))
+        text.rstrip()
+        out.print(text, no_wrap=True)
+
+
+def _cell(column: str, value: object) -> str:
+    return plain(re.sub(r"\s*\n\s*", " ", for_people(column, value)))
+
+
+def _total(widths: Sequence[int]) -> int:
+    return sum(widths) + 2 * (len(widths) - 1)
+
+
+def _fitted(widths: list[int], is_text: Sequence[bool], available: int) -> list[int]:
+    """Cap the text columns at the greatest common width that fits."""
+    cap = max(widths)
+    while True:
+        capped = [min(width, cap) if holds_text else width for width, holds_text in zip(widths, is_text, strict=True)]
+        if _total(capped) <= available or cap <= _NARROWEST_TEXT:
+            return capped
+        cap = min(cap - 1, available)
+
+
+def _print_records(out: Console, headings: Sequence[str], cells: Sequence[Sequence[str]]) -> None:
+    """A line a column, for a table with too many columns for the screen."""
+    width = max(map(cell_len, headings))
+    for number, row in enumerate(cells, 1):
+        out.rule(Text(f"row {number}"), align="left", style="dim")
+        for title, cell in zip(headings, row, strict=True):
+            out.print(Text.assemble((plain(title).ljust(width + 2), "bold"), cell), no_wrap=True, overflow="ellipsis")

@@ -1,0 +1,15 @@
+-- One row a kind of repair, loss or assumption in a source.
+--
+-- run        The run's name.
+-- source_id  Joins to sources.
+-- rank       The source's rank.
+-- path       The source's path.
+-- severity   info; warning: something was repaired or assumed; error: something was lost.
+-- code       A stable name for the kind.
+-- count      How often it occurred.
+-- message    What happened, and where it first did.
+CREATE VIEW diagnostics AS
+SELECT run, source_id, sources.rank, sources.path, notes.severity, notes.code, notes.count, notes.message
+FROM raw_diagnostics AS notes
+JOIN raw_sources AS sources USING (run, source_id)
+ORDER BY run, path, code;

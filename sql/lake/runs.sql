@@ -1,0 +1,24 @@
+-- One row a run: a name for one capture.
+--
+-- run         The run's name.
+-- formats     The formats of its sources.
+-- sources     Sources that hold data.
+-- files       Files in those sources.
+-- ranks       Distinct ranks that they name.
+-- size_bytes  The size of those files as they were stored.
+-- problems    Sources that are partial or failed.
+-- roots       The paths that were ingested.
+CREATE VIEW runs AS
+SELECT
+    run,
+    coalesce(list(DISTINCT format ORDER BY format) FILTER (has_data), []) AS formats,
+    count(*) FILTER (has_data) AS sources,
+    coalesce(sum(file_count) FILTER (has_data), 0)::BIGINT AS files,
+    count(DISTINCT rank) AS ranks,
+    sum(size_bytes) FILTER (has_data)::BIGINT AS size_bytes,
+    count(*) FILTER (status <> 'ok') AS problems,
+    any_value(roots) AS roots
+FROM (SELECT *, status IN ('ok', 'partial') AS has_data FROM raw_sources WHERE status <> 'skipped')
+JOIN raw_runs USING (run)
+GROUP BY run
+ORDER BY run;

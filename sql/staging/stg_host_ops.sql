@@ -1,0 +1,17 @@
+-- One row a span of host work, with the time that its direct children leave to it. Python frames and step markers
+-- are not ops.
+CREATE VIEW stg_host_ops AS
+WITH children AS (
+    SELECT run, source_id, parent_id AS event_id, sum(dur_ns)::BIGINT AS children_ns
+    FROM stg_spans
+    WHERE parent_id IS NOT NULL AND role NOT IN ('device', 'bookkeeping')
+    GROUP BY ALL
+)
+SELECT
+    spans.*,
+    if(category = 'Node', regexp_replace(name, '_kernel_time$', ''), name) AS op,
+    CASE WHEN category = 'Node' THEN args ->> 'op_name' ELSE category END AS op_type,
+    greatest(dur_ns - coalesce(children_ns, 0), 0) AS self_ns
+FROM stg_spans AS spans
+LEFT JOIN children USING (run, source_id, event_id)
+WHERE role IN ('operator', 'runtime', 'annotation', 'other') AND NOT starts_with(coalesce(name, ''), 'ProfilerStep#');

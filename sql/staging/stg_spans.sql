@@ -1,0 +1,20 @@
+-- One row a timed span of a Chrome trace, with what its category means, in today's spelling and in that of 2021.
+CREATE VIEW stg_spans AS
+SELECT
+    run, source_id, rank, event_id, parent_id, correlation, category, name, pid, tid, args,
+    ts_ns AS start_ns, dur_ns, ts_ns + dur_ns AS end_ns,
+    CASE
+        WHEN category IN ('cpu_op', 'Operator', 'Node') THEN 'operator'
+        WHEN category IN ('cuda_runtime', 'cuda_driver', 'Runtime', 'mtia_runtime', 'xpu_runtime', 'xpu_driver',
+            'privateuse1_runtime', 'privateuse1_driver') THEN 'runtime'
+        WHEN category IN ('kernel', 'Kernel', 'gpu_memcpy', 'Memcpy', 'gpu_memset', 'Memset', 'mtia_ccp_events')
+            THEN 'device'
+        WHEN category = 'user_annotation' THEN 'annotation'
+        WHEN category = 'python_function' THEN 'python'
+        -- Spans that repeat others, or wait, or belong to the profiler.
+        WHEN category IN ('gpu_user_annotation', 'cuda_sync', 'xpu_sync', 'cuda_event', 'Trace', 'overhead',
+            'cuda_profiler_range', 'cpu_instant_event', 'mtia_insight', 'mtia_counters') THEN 'bookkeeping'
+        ELSE 'other'
+    END AS role
+FROM raw_trace_events
+WHERE ph IN ('X', 'B') AND dur_ns >= 0 AND ts_ns IS NOT NULL;

@@ -1,0 +1,61 @@
+-- One row a marked step of a Chrome trace, in the columns of iterations.
+CREATE VIEW stg_trace_iterations AS
+WITH markers AS (SELECT * FROM stg_step_markers),
+swept AS (
+    SELECT
+        run, source_id, marker_id, start_ns, end_ns,
+        max(end_ns) OVER (PARTITION BY run, source_id, marker_id ORDER BY start_ns, event_id
+            ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS covered_until_ns
+    FROM stg_launched_work
+    WHERE marker_id IS NOT NULL
+),
+device AS (
+    SELECT
+        run, source_id, marker_id AS event_id, max(end_ns) AS device_end_ns,
+        sum(greatest(end_ns - greatest(start_ns, covered_until_ns), 0))::BIGINT AS device_ns
+    FROM swept
+    GROUP BY ALL
+),
+last_steps AS (
+    SELECT
+        run, source_id, arg_max(event_id, start_ns) AS event_id, max(start_ns) AS last_start_ns,
+        arg_max(end_ns - start_ns, start_ns) AS last_ns, count(*) - 1 AS earlier_steps,
+        list_median(list(end_ns - start_ns ORDER BY start_ns)[:-2]) AS usual_ns
+    FROM markers
+    WHERE marker = 'ProfilerStep'
+    GROUP BY ALL
+    HAVING count(*) > 1
+),
+operators AS (
+    SELECT
+        run, source_id,
+        count(*) FILTER (start_ns >= last_start_ns) AS last_count,
+        count(*) FILTER (start_ns < last_start_ns) / any_value(earlier_steps) AS usual_count
+    FROM stg_spans JOIN last_steps USING (run, source_id)
+    WHERE role = 'operator' AND NOT starts_with(name, 'ProfilerStep#')
+    GROUP BY ALL
+),
+-- A stub has next to no operators. It is usually short, but not if the profiler waits in it for the device.
+stubs AS (
+    SELECT run, source_id, event_id, true AS looks_empty
+    FROM last_steps LEFT JOIN operators USING (run, source_id)
+    WHERE coalesce(last_count <= usual_count / 20, true) AND (last_ns < usual_ns / 10 OR usual_count >= 10)
+),
+steps AS (
+    SELECT *, greatest(end_ns, device_end_ns) AS finish_ns
+    FROM markers
+    LEFT JOIN device USING (run, source_id, event_id)
+    LEFT JOIN stubs USING (run, source_id, event_id)
+)
+SELECT
+    run, source_id, rank, marker, is_training, step, start_ns,
+    end_ns - start_ns AS host_ns,
+    device_ns,
+    finish_ns - start_ns AS e2e_ns,
+    -- ProfilerStep numbers are consecutive, so a jump is a stretch that was not recorded.
+    CASE WHEN marker <> 'ProfilerStep' OR step = lag(step) OVER in_order + 1
+        THEN finish_ns - lag(finish_ns) OVER in_order
+    END AS period_ns,
+    coalesce(looks_empty, false) AND device_ns IS NULL AS is_stub
+FROM steps
+WINDOW in_order AS (PARTITION BY run, source_id, marker ORDER BY start_ns, event_id);

@@ -1,0 +1,24 @@
+-- One row a marked step or inference. Device work belongs to the step that launched it, wherever it ran; work whose
+-- launch is not in the file belongs to no step.
+--
+-- run          The run's name.
+-- source_id    Joins to sources.
+-- rank         The source's rank.
+-- marker       What marks it: ProfilerStep, JAX's step_num, ONNX Runtime's model_run, an NPU's graph, or the name
+--              given to --step-marker.
+-- is_training  Whether the marker is one of training steps, which overlap, and not of inferences.
+-- step         The marker's number, else its place from 0.
+-- start_ns     When the marker began.
+-- host_ns      The marker's length on the host: what PARAM reports as E2E time.
+-- device_ns    The union of the device work that it launched, or an NPU's graph time; NULL if there is none.
+-- e2e_ns       From its start to the later of the marker's end and that work's end.
+-- period_ns    From the previous step's finish to this one's, device work included; NULL for the first in a source.
+-- is_stub      The all but empty last step that a profiler closes as it stops.
+CREATE VIEW iterations AS
+SELECT run, source_id, rank, marker, is_training, step, start_ns, host_ns, device_ns, e2e_ns, period_ns, is_stub
+FROM (
+    SELECT * FROM stg_trace_iterations
+    UNION ALL BY NAME
+    SELECT * FROM stg_npu_iterations
+)
+ORDER BY run, rank, source_id, marker, step;

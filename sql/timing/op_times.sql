@@ -1,0 +1,25 @@
+-- One row a run, place and op, over all ranks and steps. Threads and streams overlap, so these sums are work, not
+-- latency.
+--
+-- run           The run's name.
+-- place         host or device.
+-- op            An operator, annotation or runtime call; a GPU kernel's full name; or a QNN op.
+-- op_type       On the host the category, or the ONNX op type; on a GPU compute, communication, copy or fill; on an
+--               NPU the QNN op type, if the capture has it.
+-- module        The PyTorch module path, where one is known.
+-- calls         How often it ran. A QNN op runs once an inference, however many tiles it has.
+-- total_ns      Its summed time, with what it called; NULL for cycles without a clock.
+-- self_ns       The same, without the spans directly inside it.
+-- total_cycles  Its summed cycles, on an NPU.
+-- share         Its part of the run's self time at this place, from 0 to 1; of the cycles, where it has cycles.
+CREATE VIEW op_times AS
+SELECT
+    run, place, op, op_type, module, calls, total_ns, self_ns, total_cycles,
+    coalesce(total_cycles, self_ns)
+        / nullif(sum(coalesce(total_cycles, self_ns)) OVER (PARTITION BY run, place, total_cycles IS NULL), 0) AS share
+FROM (
+    SELECT * FROM stg_trace_op_times
+    UNION ALL BY NAME
+    SELECT * FROM stg_npu_op_times
+)
+ORDER BY run, place, share DESC, op;
