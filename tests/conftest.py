@@ -1,0 +1,63 @@
+import subprocess
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import tracemill
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def dumps(tmp_path):
+    """An empty folder, which is ingested as the run `dumps`."""
+    (tmp_path / "dumps").mkdir()
+    return tmp_path / "dumps"
+
+
+@pytest.fixture
+def lake_path(tmp_path):
+    return tmp_path / "lake"
+
+
+@pytest.fixture
+def load(lake_path):
+    """Ingest paths and open the lake."""
+    opened = []
+
+    def ingest_and_open(*paths, **options):
+        tracemill.ingest(paths, lake_path, **options)
+        opened.append(tracemill.open(lake_path))
+        return opened[-1]
+
+    yield ingest_and_open
+    for lake in opened:
+        lake.close()
+
+
+@pytest.fixture
+def command(tmp_path):
+    """Run the real command in `tmp_path`, where its default lake is `lake_path`."""
+
+    def run(*arguments, **options):
+        done = subprocess.run(
+            [sys.executable, "-m", "tracemill", *map(str, arguments)],
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            timeout=120,
+            **options,
+        )
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def _no_lake_from_the_environment(monkeypatch):
+    monkeypatch.delenv("TRACEMILL_LAKE", raising=False)
