@@ -39,7 +39,8 @@ class Lake:
 
         with self.database.current() as connection:
             relation = connection.sql(text, params=parameters)
-            return pl.DataFrame() if relation is None else relation.pl()
+            frame: pl.DataFrame = pl.DataFrame() if relation is None else relation.pl()
+            return frame
 
     def show(self, view: str, run: str | None = None) -> "pl.DataFrame":
         """A view's rows, for one run or for all."""

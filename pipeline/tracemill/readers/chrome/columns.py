@@ -1,6 +1,5 @@
 """Turn decoded events into Arrow columns, and hold them on disk until the whole file has been seen."""
 
-import re
 from collections.abc import Iterable, Iterator
 from decimal import ROUND_HALF_UP, Context, Decimal, DecimalException
 from pathlib import Path
@@ -121,8 +120,13 @@ def _split(text: bytes) -> Any:
     starts = np.concatenate(([0], np.flatnonzero(characters == 0) + 1, [len(text) + 1]))
     offsets = (starts - np.arange(len(starts))).astype(np.int32)
     is_valid = np.packbits(characters[starts[:-1]] != ord("n"), bitorder="little")
-    buffers = map(pa.py_buffer, (offsets, text.replace(b"\0", b""), is_valid))
+    buffers = map(pa.py_buffer, (offsets, _without_nuls(text, len(starts)), is_valid))
     return pa.StringArray.from_buffers(len(starts) - 1, *buffers)
+
+
+def _without_nuls(text: bytes, count: int) -> bytes:
+    # `replace` pays for each NUL, and `translate` for each byte.
+    return text.replace(b"\0", b"") if len(text) > 16 * count else text.translate(None, b"\0")
 
 
 def _labels(texts: Any) -> Any:
@@ -143,7 +147,8 @@ def _fixed_point(texts: Any, decimals: int, sink: Sink) -> Any:
     """Decimal text times 10 ** `decimals`, as int64. Nothing passes through a float, which would lose digits."""
     try:
         # Arrow's decimal parser wraps around on very long numbers, so it gets only plain ones.
-        if (pc.max(pc.binary_length(texts)).as_py() or 0) > 32 or re.search(rb"[eE]", texts.buffers()[2]):
+        characters = texts.buffers()[2].to_pybytes()
+        if (pc.max(pc.binary_length(texts)).as_py() or 0) > 32 or b"e" in characters or b"E" in characters:
             raise pa.ArrowInvalid("not plain decimals")
         try:
             exact = texts.cast(pa.decimal128(38, decimals))
