@@ -10,6 +10,7 @@ MAX_HEADER_BYTES = 64 << 20
 _EVENTS_KEY = re.compile(rb'"traceEvents"\s*:')
 _KINETO_KEY = re.compile(rb'"(?:deviceProperties|distributedInfo|baseTimeNanoseconds)"\s*:')
 _EVENT_LIST = re.compile(rb'\[[\s,]*\{.*?"ph"\s*:', re.DOTALL)
+_EXECUTION_KEYS = (b"schema", b"pid", b"nodes")
 
 
 def _is_trace(probe: Probe) -> bool:
@@ -21,10 +22,10 @@ def _is_trace(probe: Probe) -> bool:
 
 
 def _is_execution_trace(probe: Probe) -> bool:
-    return probe.text.startswith(b"{") and all(re.search(rb'"%s"\s*:' % key, probe.text) for key in _EXECUTION_KEYS)
+    if not probe.text.startswith(b"{") or _EVENTS_KEY.search(probe.text):
+        return False
+    return all(re.search(rb'"%s"\s*:' % key, probe.text) for key in _EXECUTION_KEYS)
 
-
-_EXECUTION_KEYS = (b"schema", b"pid", b"nodes")
 
 CHROME_TRACE = Format(
     "chrome_trace",

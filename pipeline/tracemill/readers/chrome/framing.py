@@ -25,8 +25,12 @@ SPAN_BYTES = 1 << 17
 _SHORTEST_SPAN = 1 << 10
 
 _EVENTS_START = re.compile(rb'"traceEvents"\s*:\s*\[')
-_BOUNDARY = re.compile(rb'\}(?=\s*,\s*\{\s*"(?:ph|name|cat|pid|tid|ts|dur|args|id|bp)"\s*:)')
-_NEXT_OBJECT = re.compile(rb'\{(?=\s*"(?:ph|name|cat|pid|tid|ts|dur|args|id|bp)"\s*:)')
+# The keys that events start with. Any other key would also match the objects inside arguments.
+_FIRST_KEYS = (b"ph", b"name", b"cat", b"pid", b"tid", b"ts", b"dur", b"args", b"id", b"bp")
+_MAX_FIRST_KEYS = 64
+_FIRST_KEY = re.compile(rb'\{\s*"(\w{1,64})"')
+_NEXT_OBJECT = re.compile(rb'\{(?=\s*"(?:%s)"\s*:)' % b"|".join(_FIRST_KEYS))
+_EVENT_OR_END_FOLLOWS = re.compile(rb'[\s,]*\{[^{}]{0,400}?"ph"\s*:|\s*\]\s*(?:\Z|\}|,\s*"[^"]*"\s*:)')
 _SEPARATORS = re.compile(rb"[\s,]*")
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"|[{}\[\]]', re.DOTALL)
 _NAME_WITH_BACKSLASH = re.compile(rb'"name"\s*:\s*"[^"\\]*+\\[^"]*+"')
@@ -50,6 +54,9 @@ class TraceStream:
         self._at_end = False
         self._stream_was_cut = False
         self._event_count = 0
+        self._expected_commas = 0
+        self._first_keys = list(_FIRST_KEYS)
+        self._boundary = _boundary_before(self._first_keys)
 
     def event_lists(self) -> Iterator[list[Event]]:
         is_bare_list = self._read_header()
@@ -68,6 +75,7 @@ class TraceStream:
                     self._report_cut()
                     return
             self._event_count += len(events)
+            self._expected_commas = int(bool(events))
             yield events
         if following:
             self._read_trailer(is_bare_list)
@@ -87,7 +95,7 @@ class TraceStream:
                 members = self._text[self._position : match.start()]
                 # If the object is still open after this, the key belongs to something nested.
                 if not _is_unfinished(b"{" + members + b'"":0}'):
-                    self.header |= parse_members(members, self._sink)
+                    self._read_members(members)
                     self._position = match.end()
                     return False
             if self._at_end:
@@ -108,21 +116,26 @@ class TraceStream:
                 self._sink.lose("trailing_text", f"text after the list of events was left: {trailer[:40]!r}")
         elif _EVENTS_START.search(trailer) and _syntax_error(b'{"":0' + trailer):
             self._sink.lose("trailing_text", "a second trace follows the first in this file, and was left")
-        elif trailer.endswith(b"}") and not _is_unfinished(b'{"":0' + trailer):
-            self.header |= parse_members(trailer[:-1], self._sink)
+        elif trailer.endswith(b"}") and not _is_cut(b'{"":0' + trailer):
+            self._read_members(trailer[:-1])
         else:
             self._sink.lose("cut_off", "the file is cut off after its events; its rank or base time may be lost")
             # The last value may be the front part of a number.
-            self.header |= parse_members(trailer[: trailer.rfind(b",") + 1], self._sink)
+            self._read_members(trailer[: trailer.rfind(b",") + 1])
         if self._stream_was_cut:
             self._sink.lose("cut_off", "the gzip stream is cut off after the events")
+
+    def _read_members(self, text: bytes) -> None:
+        self.header |= parse_members(text, self._sink)
+        if "unescaped_backslash" in self._sink.diagnostics and not self._literal_names:
+            raise UnescapedBackslashError("first in the header")
 
     def _read_span(self, span: int) -> list[Event] | None:
         stop = self._position + span
         for reach in (_SHORTEST_SPAN, span):
-            if boundaries := list(_BOUNDARY.finditer(self._text, max(self._position, stop - reach), stop)):
+            if boundaries := list(self._boundary.finditer(self._text, max(self._position, stop - reach), stop)):
                 return self._read_strictly(boundaries[-1].end())
-        beyond = _BOUNDARY.search(self._text, self._position, stop + SPAN_BYTES)
+        beyond = self._boundary.search(self._text, self._position, stop + SPAN_BYTES)
         return self._read_strictly(beyond.end()) if beyond else None
 
     def _read_strictly(self, end: int) -> list[Event] | None:
@@ -136,6 +149,7 @@ class TraceStream:
 
     def _read_one_event(self) -> list[Event]:
         """Read the event at the position, valid or not. An unreadable one is passed over."""
+        self._learn_first_key()
         size = SPAN_BYTES
         while True:
             self._fill(size)
@@ -147,6 +161,8 @@ class TraceStream:
             repairer = Repairer(self._text, self._position, literal_names=self._literal_names)
             try:
                 repaired = repairer.value()
+                if self._ends_inside(repairer):
+                    raise IncompleteError
                 if repairer.position <= trusted and (self._at_end or end or len(repaired) < SPAN_BYTES // 2):
                     return self._accept(repaired, repairer)
             except HopelessError as error:
@@ -160,6 +176,19 @@ class TraceStream:
                     f"the event at byte {self._offset():,} is larger than the limit of {MAX_EVENT_BYTES >> 20} MiB"
                 )
             size *= 4
+
+    def _learn_first_key(self) -> None:
+        key = _FIRST_KEY.match(self._text, self._position)
+        if key and key[1] not in self._first_keys and len(self._first_keys) < _MAX_FIRST_KEYS:
+            self._first_keys.append(key[1])
+            self._boundary = _boundary_before(self._first_keys)
+
+    def _ends_inside(self, repairer: Repairer) -> bool:
+        """Whether the file was cut inside a name that holds JSON, whose braces seemed to close the event."""
+        if not (self._at_end and repairer.left_quote_open):
+            return False
+        has_time = b'"ts"' in self._text[self._position : repairer.position]
+        return not (has_time or _EVENT_OR_END_FOLLOWS.match(self._text, repairer.position))
 
     def _accept(self, repaired: bytes, repairer: Repairer) -> list[Event]:
         events = decode_events(b"[" + repaired + b"]")
@@ -215,7 +244,8 @@ class TraceStream:
             if self._position < len(self._text) or self._at_end:
                 break
         following = self._text[self._position : self._position + 1]
-        if commas > (following != b"]"):
+        expected, self._expected_commas = self._expected_commas, 0
+        if commas > (following != b"]") or (following == b"{" and commas < expected):
             self._sink.warn("misplaced_comma", f"{REPAIRS['misplaced_comma']}; first at byte {self._offset():,}")
         return following
 
@@ -240,6 +270,10 @@ class TraceStream:
         return self._dropped + self._position
 
 
+def _boundary_before(keys: list[bytes]) -> re.Pattern[bytes]:
+    return re.compile(rb'\}(?=\s*,\s*\{\s*"(?:%s)"\s*:)' % b"|".join(keys))
+
+
 def _end_of_object(text: bytes, start: int) -> int | None:
     """Where the brackets that open at `start` close, if the text is valid."""
     depth = 0
@@ -260,3 +294,13 @@ def _syntax_error(text: bytes) -> str:
 
 def _is_unfinished(text: bytes) -> bool:
     return "truncated" in _syntax_error(text)
+
+
+def _is_cut(text: bytes) -> bool:
+    """Like `_is_unfinished`, for text that may also need repair."""
+    try:
+        if _syntax_error(text):
+            Repairer(text).value()
+    except (HopelessError, IncompleteError) as error:
+        return isinstance(error, IncompleteError)
+    return False

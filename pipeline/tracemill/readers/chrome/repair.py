@@ -28,8 +28,8 @@ _ESCAPE_OR_QUOTE = re.compile(rb'\\.|"', re.DOTALL)
 _NON_FINITE = {"infinity": "inf", "-infinity": "-inf", "+infinity": "inf", "nan": "nan", "-nan": "nan"}
 
 # What can follow the closing quote of a string, by what the string is in.
-_END_IN_OBJECT = re.compile(rb'"(?=[\s,]*\}\s*(?:[,\]}{]|\Z)|(?:\s*,[\s,]*|\s*\n\s*)"[^"\n]*"\s*:)')
-_END_IN_ARRAY = re.compile(rb'"(?=[\s,]*\]\s*(?:[,\]}"]|\Z)|\s*,\s*(?:["\[{\d-]|null|true|false|inf|nan))')
+_END_IN_OBJECT = re.compile(rb'"(?=[\s,]*\}\s*(?:[,\]}{]|\Z)|(?:\s*,[\s,]*|\s*\n\s*)"(?:[^"\\\n]|\\.)*+"\s*:)')
+_END_IN_ARRAY = re.compile(rb'"(?=[\s,]*\]\s*(?:[,\]}"]|\Z)|\s*,\s*(?:["\[{\d-]|null|true|false|(?i:inf|nan)|N/A))')
 # No string runs on into the next event.
 _NEXT_EVENT = re.compile(rb'\}\s*,\s*\{[^{}]{0,400}?"ph"\s*:')
 
@@ -49,6 +49,8 @@ class Repairer:
         self.text = text
         self.position = position
         self.repairs: set[str] = set()
+        # A string was ended with a quote still open, so it may really go on.
+        self.left_quote_open = False
         self._literal_names = literal_names
 
     def value(self, depth: int = 0, string_end: re.Pattern[bytes] = _END_IN_OBJECT, key: bytes = b"") -> bytes:
@@ -119,13 +121,13 @@ class Repairer:
             if candidate.start() > limit or (end is not None and len(content) > 1 << 16):
                 break
             if quotes % 2 == 0:
-                end = candidate.start()
-                break
+                self.position = candidate.end()
+                return self._quoted(content, literal)
             if end is None:
                 end = candidate.start()
         if end is None:
             raise HopelessError("a string has no end") if is_bounded else IncompleteError()
-        self.position = end + 1
+        self.position, self.left_quote_open = end + 1, True
         return self._quoted(self.text[start:end], literal)
 
     def _quoted(self, content: bytes, literal: bool) -> bytes:

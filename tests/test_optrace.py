@@ -1,0 +1,107 @@
+"""QNN optraces in both dialects. The files are synthetic."""
+
+import json
+
+import pytest
+
+import tracemill
+from builders import rows
+
+OWNERS = {"conv": 0x11, "relu": 0x12}
+# QNN op, HTP op's number, thread, start and cycles. The two slices of relu share an id.
+SLICES = [("conv", 1, 256, 0, 600), ("relu", 2, 512, 500, 300), ("relu", 2, 513, 700, 300)]
+# 1,000 bytes, then 500 more while the first op runs, then 200.
+LEVELS = [(0, 1000), (500, 1500), (600, 500), (700, 0), (700, 200), (1000, 0)]
+
+
+def label(pid, name, **args):
+    return {"ph": "M", "pid": pid, "name": "process_name", "args": {"name": name, **args}}
+
+
+def optrace(minor):
+    origin = 0 if minor else 2**53 + 1
+    events = []
+    for op, number, tid, ts, dur in SLICES:
+        op_id = f"{number << 32 | OWNERS[op]:#018x}"
+        args = {"opid": op_id, "flags": {"flags": ["uses_hvx"]}, "cyc/pkt": "N/A"}
+        if minor:
+            args = {"ID": op_id, "Flags": ["uses_hvx"], "Duration (cycles)": 9999, "Cycles per Packet": 1.5}
+            args |= {"QNN Op Name": f"{op}:OpId_{OWNERS[op]}", "QNN Op Type": op.title()}
+        event = {"ph": "X", "name": f"q::{op}", "tid": tid, "ts": origin + ts, "dur": dur, "args": args}
+        events += [event | {"pid": 0}, event | {"pid": OWNERS[op]}]
+    counters = [(name, *level) for name in ("DRAM read", "VTCM alloc") for level in LEVELS] + [("DRAM write", 5, 300)]
+    events += [{"ph": "C", "name": name, "pid": 0, "ts": origin + ts, "args": {"": n}} for name, ts, n in counters]
+    if minor:
+        events.append({"ph": "X", "name": "$Const", "pid": 0, "tid": 1, "ts": 5000, "dur": 5})
+    else:
+        # 96 ticks at 19.2 MHz are 5 us, so 2,500 cycles make 500 MHz.
+        phase = {"ph": "X", "name": "Inference", "pid": 0, "tid": 100000, "ts": origin, "dur": 2500}
+        events.append(phase | {"args": {"start_ticks": 1000, "end_ticks": 1096}})
+    events += [label(0, "Core 0 Overview"), *(label(n, f"QNN::{op}", opid=f"{n:#018x}") for op, n in OWNERS.items())]
+    return {"header": {"version": {"major": 1, "minor": minor}, "artifact_type": "OP_TRACE"}, "traceEvents": events}
+
+
+@pytest.fixture(scope="module")
+def lake(tmp_path_factory):
+    folder, path = tmp_path_factory.mktemp("dumps"), tmp_path_factory.mktemp("lake")
+    whole = json.dumps(optrace(1))
+    texts = {
+        "v0/a.json": json.dumps(optrace(0)),
+        "v1/a.json": whole,
+        "twice/a.json": whole,
+        "twice/b.json": json.dumps(optrace(1), indent=1),
+        "future/a.json": json.dumps(optrace(7)),
+        "headless/a.json": json.dumps(optrace(1)["traceEvents"]),
+        "cut/a.json": whole[: whole.index("process_name")],
+    }
+    for name, text in texts.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+    tracemill.ingest(sorted(folder.iterdir()), path)
+    opened = tracemill.open(path)
+    yield opened
+    opened.close()
+
+
+def of_run(lake, run, selected, view):
+    return rows(lake, f"SELECT {selected} FROM {view} WHERE run = '{run}' ORDER BY ALL")
+
+
+@pytest.mark.parametrize("run", ["v0", "v1", "future", "headless", "cut"])
+def test_each_slice_counts_once_and_traffic_is_the_sum_of_upward_steps(lake, run):
+    selected = "timeline_cycles, work_cycles, dram_read_bytes, dram_write_bytes, vtcm_read_bytes, peak_vtcm_bytes"
+
+    assert of_run(lake, run, selected, "npu_summary") == [(1000, 1200, 1700, 300, None, 1500)]
+
+
+def test_cycles_become_time_only_with_a_clock(lake):
+    selected = "op, op_type, calls, total_cycles, total_ns"
+
+    assert of_run(lake, "v0", selected, "op_times") == [("conv", None, 1, 600, 1200), ("relu", None, 1, 600, 1200)]
+    assert of_run(lake, "v1", selected, "op_times") == [("conv", "Conv", 1, 600, None), ("relu", "Relu", 1, 600, None)]
+    assert of_run(lake, "v0", "clock_mhz, dram_gb_s", "npu_summary") == [(pytest.approx(500), 2000 / 5000)]
+    assert rows(lake, "SELECT run, host_ns, device_ns, e2e_ns FROM iterations") == [("v0", None, 5000, 5000)]
+
+
+def test_an_op_is_called_once_an_inference(lake):
+    assert of_run(lake, "twice", "op, calls, total_cycles", "op_times") == [("conv", 2, 1200), ("relu", 2, 1200)]
+
+
+def test_slices_keep_their_unit_flags_and_exact_cycle(lake):
+    assert of_run(lake, "v0", f"start_cycle - {2**53 + 1}, unit, flags", "npu_ops") == [
+        (0, "HMX", ["uses_hvx"]),
+        (500, "HVX", ["uses_hvx"]),
+        (700, "HVX", ["uses_hvx"]),
+    ]
+
+
+def test_cycles_never_pass_for_microseconds(lake):
+    assert rows(lake, "SELECT count(*) FROM events") == [(0,)]
+
+
+def test_what_was_assumed_or_lost_is_reported(lake):
+    assert rows(lake, "SELECT run, code FROM diagnostics ORDER BY ALL") == [
+        ("cut", "cut_off"),
+        ("future", "unknown_dialect"),
+        ("headless", "unknown_dialect"),
+    ]
