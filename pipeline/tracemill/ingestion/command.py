@@ -12,7 +12,7 @@ from tracemill.errors import UsageError
 from tracemill.ingestion.discovery import discover
 from tracemill.ingestion.naming import assign_runs, find_roots
 from tracemill.ingestion.outcome import IngestResult, Outcome
-from tracemill.ingestion.plan import Plan, WhenGone, plan_run
+from tracemill.ingestion.plan import Plan, WhenGone, plan_run, stored_stamps
 from tracemill.ingestion.task import ReadTask, read_source
 from tracemill.lake.manifest import FailedFile, Manifest, RunRecord, SourceRecord
 from tracemill.lake.store import LakePath, Store
@@ -59,15 +59,16 @@ def ingest(
     store.create()
     store.sweep()
     discoveries = {root.path: discover(root.path, options) for root in roots}
+    strays = {path for path, discovery in discoveries.items() if not discovery.sources}
     # Names are taken under the lock, so that two commands at once cannot give one name to two folders.
     with store.transaction() as manifest:
         plans = {
             name: plan_run(name, {p: discoveries[p] for p in own}, manifest.sources_of(name), store.root, when_gone)
-            for name, own in assign_runs(roots, manifest, run=run, prefix=run_prefix).items()
+            for name, own in assign_runs(roots, manifest, run=run, prefix=run_prefix, strays=strays).items()
         }
         if when_gone == "keep":
             _refuse_refills(plans)
-        committer = _Committer(store, {name: manifest.runs[name] for name in plans})
+        committer = _Committer(store, {name: manifest.runs[name] for name in plans}, when_gone)
 
     reads = sorted((read for plan in plans.values() for read in plan.reads), key=lambda read: -read[1].size_bytes)
     done_bytes, total_bytes = 0, sum(record.size_bytes for _, record in reads)
@@ -84,7 +85,7 @@ def ingest(
         except KeyboardInterrupt:
             committer.commit()
             raise
-        committer.commit(plans, when_gone)
+        committer.commit(plans)
     return IngestResult(sorted(committer.outcomes, key=lambda outcome: (outcome.source.run, outcome.source.path)))
 
 
@@ -100,10 +101,11 @@ def _refuse_refills(plans: Mapping[str, Plan]) -> None:
 
 
 class _Committer:
-    def __init__(self, store: Store, runs: Mapping[str, RunRecord]) -> None:
+    def __init__(self, store: Store, runs: Mapping[str, RunRecord], when_gone: WhenGone) -> None:
         self.outcomes: list[Outcome] = []
         self._store = store
         self._runs = runs
+        self._when_gone = when_gone
         self._finished: list[tuple[SourceRecord, Path]] = []
         self._entered: set[str] = set()
         self._last_commit = time.monotonic()
@@ -113,7 +115,7 @@ class _Committer:
         if time.monotonic() - self._last_commit > COMMIT_SECONDS:
             self.commit()
 
-    def commit(self, plans: Mapping[str, Plan] | None = None, when_gone: WhenGone = "keep") -> None:
+    def commit(self, plans: Mapping[str, Plan] | None = None) -> None:
         """Commit the finished sources. With `plans` it is the last commit, which alone drops anything."""
         finished, self._finished = self._finished, []
         with self._store.transaction() as manifest:
@@ -122,18 +124,21 @@ class _Committer:
                     self._store.place(staged, record.folder)
                 self._enter(record, manifest)
             for name, plan in (plans or {}).items():
-                self._settle(name, plan, manifest, when_gone)
+                self._settle(name, plan, manifest)
         self._last_commit = time.monotonic()
 
     def _enter(self, record: SourceRecord, manifest: Manifest) -> None:
         manifest.runs.setdefault(record.run, self._runs[record.run])
         self._entered.add(record.source_id)
         previous = manifest.sources.get(record.source_id)
-        if previous and previous.has_data and not record.has_data:
-            cause = f"{record.message}; the copy that was read earlier is kept"
-            previous.failed_files = [f for f in previous.failed_files if f.path != record.path]
-            previous.failed_files.append(FailedFile(record.path, cause))
-            self.outcomes.append(Outcome("failed", msgspec.structs.replace(record, message=cause, failed_files=[])))
+        if previous and previous.has_data and (failures := self._failed_rereads(previous, record)):
+            paths = {failed.path for failed in failures}
+            previous.failed_files = [*(f for f in previous.failed_files if f.path not in paths), *failures]
+            first, *others = failures
+            failure = msgspec.structs.replace(
+                record, status="failed", path=first.path, message=first.message, failed_files=others
+            )
+            self.outcomes.append(Outcome("failed", failure))
             return
         manifest.sources[record.source_id] = record
         if record.has_data:
@@ -141,7 +146,18 @@ class _Committer:
         else:
             self.outcomes.append(Outcome("failed" if record.status == "failed" else "skipped", record))
 
-    def _settle(self, run: str, plan: Plan, manifest: Manifest, when_gone: WhenGone) -> None:
+    def _failed_rereads(self, previous: SourceRecord, record: SourceRecord) -> list[FailedFile]:
+        """The files whose good copy would be lost if `record` took the place of `previous`."""
+        if not record.has_data:
+            failures = [FailedFile(record.path, record.message or ""), *record.failed_files]
+            return [FailedFile(f.path, f"{f.message}; the copy that was read earlier is kept") for f in failures]
+        if self._when_gone == "mirror" or not record.failed_files:
+            return []
+        held = stored_stamps(previous, self._store.root)
+        advice = "its whole folder is kept as it was read earlier; --mirror takes the folder as it is now"
+        return [FailedFile(f.path, f"{f.message}; {advice}") for f in record.failed_files if f.path in held]
+
+    def _settle(self, run: str, plan: Plan, manifest: Manifest) -> None:
         self.outcomes += [Outcome("unchanged", record) for record in plan.unchanged]
         all_read = all(
             (stored := manifest.sources.get(record.source_id)) and stored.has_data and stored.version == record.version
@@ -153,13 +169,20 @@ class _Committer:
         for record in plan.superseded:
             if record.source_id not in self._entered and (all_read or not record.has_data):
                 manifest.sources.pop(record.source_id, None)
+        # A folder with nothing readable is more often a disk that is not mounted than a wish to empty the run.
+        is_mirrored = (
+            self._when_gone == "mirror"
+            and all_read
+            and bool(plan.reads or plan.unchanged)
+            and not any(record.status == "failed" for record in plan.passed_over)
+        )
         for record in plan.orphans:
             if record.source_id in self._entered or record.source_id not in manifest.sources:
                 continue
-            if when_gone == "mirror" and all_read and not any(r.status == "failed" for r in plan.passed_over):
+            if is_mirrored:
                 self.outcomes.append(Outcome("dropped", manifest.sources.pop(record.source_id)))
             else:
-                manifest.sources[record.source_id].retained |= when_gone == "append"
+                manifest.sources[record.source_id].retained |= self._when_gone == "append"
                 self.outcomes.append(Outcome("kept", record))
         if not manifest.sources_of(run):
             manifest.runs.pop(run, None)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -27,7 +27,9 @@ class Root:
 
 
 def find_roots(paths: Sequence[str | os.PathLike[str]], *, batch: bool, lake: Path) -> list[Root]:
-    given = [Path(os.path.abspath(Path(path).expanduser())) for path in paths]  # noqa: PTH100 (keeps links)
+    if "" in paths:  # An unset shell variable, which would mean the working folder.
+        raise UsageError("A path is empty. Give . for the working folder.")
+    given = [Path(os.path.abspath(os.path.expanduser(path))) for path in paths]  # noqa: PTH100, PTH111 (keeps links)
     for path in given:
         if not os.path.exists(path):  # noqa: PTH110 (never raises)
             raise UsageError(f"There is no file or folder at {printable(str(path))}.")
@@ -42,11 +44,16 @@ def find_roots(paths: Sequence[str | os.PathLike[str]], *, batch: bool, lake: Pa
     return list(roots.values())
 
 
-def assign_runs(roots: Sequence[Root], manifest: Manifest, *, run: str | None, prefix: str) -> dict[str, list[Path]]:
-    """Give each root a run, and enter it in the manifest. A root keeps the name that it had."""
-    own_names = Counter(next(_candidates(root, prefix)) for root in roots)
+def assign_runs(
+    roots: Sequence[Root], manifest: Manifest, *, run: str | None, prefix: str, strays: Collection[Path]
+) -> dict[str, list[Path]]:
+    """Give each root a run, and enter it in the manifest. A root keeps the name that it had.
+
+    `strays` hold no dumps, and choose last: `job.log` must not cost the folder `job` its name.
+    """
+    own_names = Counter(next(_candidates(root, prefix)) for root in roots if root.path not in strays)
     assigned: dict[str, list[Path]] = {}
-    for root in roots:
+    for root in sorted(roots, key=lambda root: root.path in strays):
         spelling = printable(str(root.path))
         name = f"{prefix}{run}" if run is not None else _choose(root, spelling, prefix, manifest, own_names)
         if not name.strip() or not name.isprintable() or len(escape_run(name)) > MAX_ESCAPED_NAME:

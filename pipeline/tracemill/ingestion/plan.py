@@ -1,6 +1,7 @@
 """Decide, for one run, what to read, what to keep and what to drop."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -53,19 +54,19 @@ def plan_run(
     for record in stored:
         if record.has_data:
             holders[record.path, str(record.format)].append(record)
-        elif not os.path.lexists(record.path) or any(Path(record.path).is_relative_to(root) for root in discoveries):
+        elif not _exists(record.path) or any(Path(record.path).is_relative_to(root) for root in discoveries):
             plan.superseded.append(record)
 
     for key, (format_, source) in found.items():
         _plan_source(plan, run, format_, source, holders.pop(key, []), lake, when_gone)
     for record in (record for records in holders.values() for record in records):
-        stamps = _stored_stamps(record, lake)
-        if present.issuperset(stamps):
+        stamps = stored_stamps(record, lake)
+        if stamps and present.issuperset(stamps):
             plan.superseded.append(record)
         elif entry := next((passed_over.pop(path) for path in stamps if path in passed_over), None):
             message = entry.message if record.path == str(entry.path) else f"{entry.path.name}: {entry.message}"
             plan.passed_over.append(msgspec.structs.replace(record, status="failed", message=printable(message)))
-        elif not all(map(os.path.lexists, stamps)):
+        elif not all(map(_exists, stamps or [record.path])):
             plan.orphans.append(record)
     plan.passed_over += [
         SourceRecord(
@@ -88,8 +89,9 @@ def _plan_source(
     replaced, orphan_ids = None, set()
     kept: dict[str, str] = {}
     for record in holders:
-        stamps = _stored_stamps(record, lake)
+        stamps = stored_stamps(record, lake)
         if all(path in current for path in stamps):
+            plan.superseded += [replaced] if replaced else []
             replaced = record
         else:
             plan.orphans.append(record)
@@ -119,6 +121,12 @@ def _plan_source(
     plan.reads.append((source, record))
 
 
+def _exists(path: str) -> bool:
+    """Look for a path as the manifest has it, with the bytes that are not UTF-8 spelt out."""
+    raw = re.sub(rb"\\x([89a-f][0-9a-f])", lambda match: bytes([int(match[1], 16)]), os.fsencode(path))
+    return os.path.lexists(path) or os.path.lexists(raw)
+
+
 def _version(format_: Format, source: Source) -> str:
     below_root = printable(str(source.relative(source.files[0])))
     return digest(format_.version, source.options, below_root, stamps_of(source))
@@ -130,13 +138,9 @@ def _is_current(record: SourceRecord, format_: Format, source: Source, lake: Pat
     return is_whole and record.version == _version(format_, source)
 
 
-def _stored_stamps(record: SourceRecord, lake: Path) -> dict[str, str]:
+def stored_stamps(record: SourceRecord, lake: Path) -> dict[str, str]:
     """The files whose content the lake holds for a source."""
     try:
-        stamps = msgspec.json.decode((lake / record.folder / STAMPS_FILE).read_bytes(), type=dict[str, str])
+        return msgspec.json.decode((lake / record.folder / STAMPS_FILE).read_bytes(), type=dict[str, str])
     except (OSError, msgspec.DecodeError):
         return {record.path: ""} if record.file_count == 1 and not Path(record.path).is_dir() else {}
-    for failed in record.failed_files:
-        if failed.path != record.path:
-            stamps.pop(failed.path, None)
-    return stamps

@@ -11,7 +11,7 @@ from tracemill.lake.manifest import SourceRecord, printable
 from tracemill.readers.format import Source
 from tracemill.readers.registry import FORMATS
 
-# Beside a source's tables: the stamp of each file that it was read from.
+# Beside a source's tables: the stamp of each file whose content they hold.
 STAMPS_FILE = "files.json"
 
 
@@ -71,7 +71,9 @@ def _read(task: ReadTask, scratch: Path) -> SourceRecord:
         return msgspec.structs.replace(task.failure(first.message), path=first.path, failed_files=others)
     if changing := [file for file in source.files if file.has_changed()]:
         sink.lose("still_being_written", f"{changing[0].path.name} changed while it was read; ingest it again later")
-    (task.staged / STAMPS_FILE).write_bytes(msgspec.json.encode(stamps_of(source)))
+    unread = {failed.path for failed in sink.failed_files}
+    stamps = {path: stamp for path, stamp in stamps_of(source).items() if path not in unread}
+    (task.staged / STAMPS_FILE).write_bytes(msgspec.json.encode(stamps))
     losses = [diagnostic.message for diagnostic in sink.diagnostics.values() if diagnostic.severity == "error"]
     return msgspec.structs.replace(
         task.record,

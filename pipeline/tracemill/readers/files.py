@@ -158,7 +158,7 @@ def _gunzip(file: IO[bytes], size: int) -> Iterator[bytes]:
         while not member.eof:
             try:
                 block = member.decompress(data, size)
-            except isal_zlib.IsalError as error:
+            except isal_zlib.IsalError as error:  # type: ignore[misc]  # Its stub declares an instance.
                 raise BadInputError(f"the gzip stream is corrupt before byte {file.tell():,} ({error})") from None
             if block:
                 yield block
