@@ -48,7 +48,11 @@ def runs(output_format: FormatOption = None, output: OutputOption = None, lake: 
 
     Example: tracemill runs --format json
     """
-    show("runs", None, output_format, output, lake)
+    if output_format or output:
+        show("runs", None, output_format, output, lake)
+    else:
+        # The roots would push the table past 80 columns.
+        query("SELECT * EXCLUDE (roots) FROM runs", lake=lake)
 
 
 def views(

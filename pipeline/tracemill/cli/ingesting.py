@@ -20,7 +20,7 @@ StepMarker = Annotated[
     str | None, Option(metavar="NAME", help="Take spans named NAME or NAME#N as the steps, not the profiler's own.")
 ]
 Append = Annotated[bool, Option("--append", help="If a folder was refilled, keep its old sources too.")]
-Mirror = Annotated[bool, Option("--mirror", help="Drop the sources whose files are gone.")]
+Mirror = Annotated[bool, Option("--mirror", help="Drop the sources whose files are gone, once all the rest is read.")]
 RunPrefix = Annotated[str, Option(metavar="TEXT", help="Put this before each run's name.", show_default=False)]
 
 

@@ -12,16 +12,18 @@ MOST_LINES = 10
 
 def print_outcomes(result: IngestResult) -> None:
     files: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    repaired, partial = [], []
+    repaired, partial, kept = [], [], []
     skipped: list[str] = []
     for outcome in result.outcomes:
         source = outcome.source
         failed = len(source.failed_files) if outcome.action not in ("kept", "dropped") else 0
-        files[source.run][outcome.action] += source.file_count - failed
+        files[source.run][outcome.action] += 1 if outcome.action == "failed" else source.file_count - failed
         files[source.run]["failed"] += failed
         if outcome.action == "skipped":
             # A file that was recognised and refused matters more than a stray README.
             skipped.insert(0 if source.format else len(skipped), f"{source.path}: {source.message}")
+        elif outcome.action == "kept":
+            kept.append(f"{source.path}: files are gone, and the lake's copy stays")
         elif outcome.action in ("added", "replaced", "unchanged"):
             if warnings := [note.code for note in source.diagnostics if note.severity == "warning"]:
                 repaired.append(f"{source.path}: {', '.join(warnings)}")
@@ -32,6 +34,7 @@ def print_outcomes(result: IngestResult) -> None:
         rows = [[run, *(counts[action] or None for action in actions)] for run, counts in files.items()]
         print_table(["files of run", *actions], rows, sys.stderr)
     _list("Skipped", skipped, "dim", "sources", MOST_LINES // 2)
+    _list("Kept", kept, "dim", "sources", MOST_LINES // 2)
     _list("Repaired or assumed", repaired, "yellow", "diagnostics")
     _list("Partly read", partial, "yellow", "diagnostics")
     _list("Failed", [f"{path}: {cause}" for path, cause in result.failures], "red", "sources")

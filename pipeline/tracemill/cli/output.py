@@ -3,9 +3,11 @@
 import csv
 import json
 import math
+import re
 import sys
+import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from decimal import Decimal
 from pathlib import Path
 from typing import IO
@@ -14,7 +16,7 @@ import duckdb
 
 from tracemill.cli.options import OutputFormat
 from tracemill.cli.terminal import plain, print_table, tell
-from tracemill.errors import UsageError
+from tracemill.errors import QueryError, TracemillError, UsageError
 from tracemill.lake.database import Database
 
 TABLE_ROWS = 200
@@ -22,6 +24,8 @@ TABLE_ROWS = 200
 Rows = Iterable[Sequence[object]]
 
 _BY_SUFFIX = {".md": OutputFormat.MARKDOWN} | {f".{name}": OutputFormat(name) for name in ("csv", "json", "parquet")}
+_NEGATIVE_NUMBER = re.compile(r"-(?:\d+\.?\d*(?:[eE][-+]?\d+)?|inf)")
+_STRING_OR_NONFINITE = re.compile(r'"(?:[^"\\]|\\.)*"|(-?(?:nan|inf(?:inity)?))', re.IGNORECASE)
 
 
 def write_query(
@@ -30,21 +34,38 @@ def write_query(
     format_ = format_ or _BY_SUFFIX.get(output.suffix.lower() if output else "", OutputFormat.TABLE)
     if format_ is OutputFormat.PARQUET and output is None:
         raise UsageError("Parquet is binary. Give --output FILE.")
-    with database.current() as connection:
+    with database.current() as connection, _drafted(output) if output else nullcontext() as draft:
+        if draft and format_ is OutputFormat.PARQUET:
+            _write_parquet(connection.sql(sql, params=parameters or None), draft)
+            return
         result = connection.execute(sql, parameters)
         if result is None:
             raise UsageError("The query is empty.")
         columns = [column[0] for column in result.description]
-        if output and format_ is OutputFormat.PARQUET:
-            _write_parquet(result, output)
-            return
-        with output.open("w", encoding="utf-8", newline="") if output else nullcontext(sys.stdout) as file:
+        with draft.open("w", encoding="utf-8", newline="") if draft else nullcontext(sys.stdout) as file:
             if format_ is OutputFormat.TABLE:
                 _write_table(columns, result, file)
             elif format_ is OutputFormat.JSON:
                 _write_json(columns, [str(column[1]) == "JSON" for column in result.description], _rows(result), file)
             else:
                 (_write_csv if format_ is OutputFormat.CSV else _write_markdown)(columns, _rows(result), file)
+
+
+@contextmanager
+def _drafted(output: Path) -> Iterator[Path]:
+    """Lend a name to write under, so that a query that fails half-way leaves no file that looks whole."""
+    try:
+        if output.is_symlink() or (output.exists() and not output.is_file()):
+            yield output  # /dev/stdout and the like must not be replaced.
+            return
+        draft = output.with_name(f".tracemill-{uuid.uuid4().hex}")
+        try:
+            yield draft
+            draft.replace(output)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise TracemillError(f"Cannot write {output}: {error.strerror or error}.") from None
 
 
 def _rows(result: duckdb.DuckDBPyConnection) -> Iterator[Sequence[object]]:
@@ -61,23 +82,34 @@ def _write_table(columns: list[str], result: duckdb.DuckDBPyConnection, file: IO
         tell("No rows.")
 
 
-def _write_parquet(result: duckdb.DuckDBPyConnection, output: Path) -> None:
+def _write_parquet(result: duckdb.DuckDBPyRelation | None, output: Path) -> None:
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
+    if result is None:
+        raise UsageError("The query gives no table to write.")
     batches = result.to_arrow_reader(1 << 17)
-    assert batches is not None
-    with output.open("wb") as file, pq.ParquetWriter(file, batches.schema, compression="zstd") as writer:
-        for batch in batches:
-            writer.write_batch(batch)
+    names = _distinct(batches.schema.names)
+    schema = pa.schema(zip(names, batches.schema.types, strict=True))
+    try:
+        with output.open("wb") as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:
+            for batch in batches:
+                writer.write_batch(batch.rename_columns(names))
+    except pa.ArrowNotImplementedError as error:
+        raise QueryError(f"A column's type does not fit Parquet; cast it to another. {error}") from None
+    except (pa.ArrowException, OSError) as error:
+        if getattr(error, "errno", None):
+            raise
+        # Arrow passes on the query's own errors as OSError.
+        raise QueryError(str(error)) from None
 
 
 def _write_json(columns: list[str], holds_json: list[bool], rows: Rows, file: IO[str]) -> None:
     keys = [json.dumps(column) for column in _distinct(columns)]
     opener = "["
     for row in rows:
-        # JSON columns go in as they are, so that their numbers keep every digit.
         values = (
-            value.replace("\n", " ") if is_json and isinstance(value, str) else _json_text(value)
+            _strict_json(value) if is_json and isinstance(value, str) else _json_text(value)
             for value, is_json in zip(row, holds_json, strict=True)
         )
         file.write(opener + "{" + ", ".join(map(": ".join, zip(keys, values, strict=True))) + "}")
@@ -88,8 +120,20 @@ def _write_json(columns: list[str], holds_json: list[bool], rows: Rows, file: IO
 def _distinct(columns: list[str]) -> list[str]:
     names: list[str] = []
     for column in columns:
-        names.append(column if column not in names else f"{column}_{len(names)}")
+        name, number = column, 0
+        while name in names or (number and name in columns):
+            number += 1
+            name = f"{column}_{number}"
+        names.append(name)
     return names
+
+
+def _strict_json(text: str) -> str:
+    """A JSON column as it is, so that its numbers keep every digit, but with the NaN that DuckDB allows quoted."""
+    lowered = text.lower()
+    if "nan" in lowered or "inf" in lowered:
+        text = _STRING_OR_NONFINITE.sub(lambda match: f'"{float(match[1])}"' if match[1] else match[0], text)
+    return text.replace("\n", " ")
 
 
 def _json_text(value: object) -> str:
@@ -105,14 +149,15 @@ def _json_text(value: object) -> str:
 
 
 def _raw_text(value: object) -> str:
-    return "" if value is None else _json_text(value) if isinstance(value, bool | list | dict) else str(value)
+    return "" if value is None else _json_text(value) if isinstance(value, bool | list | tuple | dict) else str(value)
 
 
 def _write_csv(columns: list[str], rows: Rows, file: IO[str]) -> None:
     def cell(value: object) -> str:
         text = plain(_raw_text(value)) if is_terminal else _raw_text(value)
         # A spreadsheet would run these as formulas.
-        return f"'{text}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+        is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{text}" if is_formula and not _NEGATIVE_NUMBER.fullmatch(text) else text
 
     is_terminal = file.isatty()
     writer = csv.writer(file, lineterminator="\n")

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import IO
 
@@ -63,7 +63,7 @@ def print_table(
     for title, width, holds_text in zip(headings, widths, is_text, strict=True):
         table.add_column(Text(plain(title)), width=width, no_wrap=True, justify="left" if holds_text else "right")
     for row in cells:
-        table.add_row(*map(Text, row))
+        table.add_row(*(Text(_end_of_path(cell, width)) for cell, width in zip(row, widths, strict=True)))
     _print_trimmed(out, table, indent)
 
 
@@ -76,11 +76,7 @@ def print_rows(rows: Sequence[Mapping[str, object]]) -> None:
 
 def print_definitions(definitions: Mapping[str, str]) -> None:
     """Print names with their descriptions, which wrap."""
-    table = Table.grid(padding=(0, 2))
-    table.add_column(style="bold", no_wrap=True)
-    for name, description in definitions.items():
-        table.add_row(Text(plain(name)), Text(plain(description)))
-    _print_trimmed(console(), table, 0)
+    _print_trimmed(console(), _definitions(definitions.items()), 0)
 
 
 @contextmanager
@@ -97,6 +93,15 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
         yield lambda done, total: progress.update(task, completed=done, total=total)
 
 
+def _definitions(pairs: Iterable[tuple[str, str]]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for name, description in pairs:
+        table.add_row(Text(plain(name)), Text(plain(description)))
+    return table
+
+
 def _print_trimmed(out: Console, table: Table, indent: int) -> None:
     for line in out.render_lines(table, pad=False):
         text = Text.assemble(" " * indent, *((segment.text, segment.style or "") for segment in line))
@@ -104,7 +109,14 @@ def _print_trimmed(out: Console, table: Table, indent: int) -> None:
         out.print(text, no_wrap=True)
 
 
+def _end_of_path(cell: str, width: int) -> str:
+    """Paths differ at their ends, so it is the start that gives way."""
+    return f"…{cell[1 - width :]}" if cell.startswith("/") and len(cell) > width else cell
+
+
 def _cell(column: str, value: object) -> str:
+    if isinstance(value, list) and value and all(isinstance(item, str) for item in value):
+        value = ", ".join(value)
     return plain(re.sub(r"\s*\n\s*", " ", for_people(column, value)))
 
 
@@ -124,8 +136,6 @@ def _fitted(widths: list[int], is_text: Sequence[bool], available: int) -> list[
 
 def _print_records(out: Console, headings: Sequence[str], cells: Sequence[Sequence[str]]) -> None:
     """A line a column, for a table with too many columns for the screen."""
-    width = max(map(cell_len, headings))
     for number, row in enumerate(cells, 1):
         out.rule(Text(f"row {number}"), align="left", style="dim")
-        for title, cell in zip(headings, row, strict=True):
-            out.print(Text.assemble((plain(title).ljust(width + 2), "bold"), cell), no_wrap=True, overflow="ellipsis")
+        _print_trimmed(out, _definitions(zip(headings, row, strict=True)), 0)
