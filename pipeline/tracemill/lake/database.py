@@ -23,9 +23,9 @@ class Database:
         """With `runs`, only their files are bound, and those of the runs that they were compared with."""
         self.store = store
         self.manifest = store.read()
-        self._runs = runs
+        self._runs = [runs] if isinstance(runs, str) else runs
         self._stamp: object = None
-        for run in runs or ():
+        for run in self._runs or ():
             self.require_run(run)
         # Spills go neither to the working folder, which may hold dumps, nor to the lake, which may be read-only.
         spill = tempfile.mkdtemp(prefix="tracemill-")
@@ -70,6 +70,7 @@ class Database:
 
 def _explained(error: duckdb.Error) -> str:
     message = str(error)
-    if isinstance(error, duckdb.IOException) and re.search(r"/(?:data/run=|comparisons/)", message):
-        return f"{message}\nA file of the lake is missing or damaged. Ingest that run again, or remove it."
+    is_about_a_file = isinstance(error, duckdb.IOException | duckdb.InvalidInputException)
+    if is_about_a_file and re.search(r"/(?:data/run=|comparisons/)", message):
+        return f"{message}\nA file of the lake is missing or damaged. Remove that run, and ingest it again."
     return message

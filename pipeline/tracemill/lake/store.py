@@ -31,7 +31,8 @@ class _Version(msgspec.Struct):
 
 class Store:
     def __init__(self, path: LakePath = None) -> None:
-        self.root = Path(path or os.environ.get("TRACEMILL_LAKE") or "lake").expanduser().resolve()
+        given = path or os.environ.get("TRACEMILL_LAKE") or "lake"
+        self.root = Path(os.path.realpath(os.path.expanduser(given)))  # noqa: PTH111 (never raises)
         self._tmp = self.root / "tmp"
 
     def read(self) -> Manifest:
