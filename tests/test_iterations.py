@@ -33,6 +33,12 @@ RUNS = {
         span("ProfilerStep#1", 15, 30, "gpu_user_annotation", 0, 7),
         span("Stream Sync", 15, 900, "cuda_sync", 0, 7, {"correlation": 1}),
     ],
+    "idle_step": [
+        *(step(n, 10 * n, 10) for n in range(3)),
+        *(launch(n, 10 * n + 1) for n in (0, 2)),
+        kernel("gemm", 5, 45, 0),
+        kernel("gemm", 50, 45, 2),
+    ],
     "stub": [step(0, 0, 100), step(1, 100, 120), step(2, 220, 2), *operators(0), *operators(100)],
     "waiting_stub": [step(0, 0, 100), step(1, 100, 100), *operators(0)],
     "short_last_step": [step(0, 0, 1000), step(1, 1000, 30), *operators(0), *operators(1000)],
@@ -57,10 +63,11 @@ RUNS = {
     },
 }
 
-# Two requests in flight on two threads, in a trace that also has the profiler's marker.
+# Two requests in flight on two threads, one with a nested range, in a trace that also has the profiler's marker.
 SERVER = [
     step(0, 0, 1000),
     span("request", 0, 50, "user_annotation", tid=1),
+    span("request", 2, 5, "user_annotation", tid=1),
     span("request", 10, 20, "user_annotation", tid=2),
     span("requests_done", 100, 5, "user_annotation"),
     span("request", 60, 10, "gpu_user_annotation", 0, 7),
@@ -126,6 +133,10 @@ def test_a_stub_is_known_by_its_lack_of_work(lake):
 def test_a_period_spans_neither_a_gap_in_the_recording_nor_two_ranks(lake):
     assert [period for (period,) in steps(lake, "two_cycles", "period_ns")] == [None, 10 * US] * 2 + [None, 40 * US]
     assert summary(lake, "two_cycles", "ranks, iteration_ns, max_ns") == [(2, 10 * US, 40 * US)]
+
+
+def test_a_step_that_finishes_before_an_earlier_one_has_no_period(lake):
+    assert steps(lake, "idle_step", "period_ns") == [(None,), (None,), (45 * US,)]
 
 
 def test_without_a_period_the_headline_is_the_end_to_end_time(lake):

@@ -23,6 +23,9 @@ markers AS (
     FROM stg_spans JOIN chosen USING (source_id)
     WHERE user_marker IS NOT NULL AND (name = user_marker OR starts_with(name, user_marker || '#'))
         AND role NOT IN ('bookkeeping', 'device')
+    -- A marker inside another on its thread is part of that step.
+    QUALIFY coalesce(start_ns >= max(end_ns) OVER (PARTITION BY run, source_id, pid, tid
+        ORDER BY start_ns, end_ns DESC, event_id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), true)
 )
 SELECT
     * EXCLUDE (number),

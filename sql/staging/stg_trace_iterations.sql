@@ -42,7 +42,12 @@ stubs AS (
     WHERE coalesce(last_count <= usual_count / 20, true) AND (last_ns < usual_ns / 10 OR usual_count >= 10)
 ),
 steps AS (
-    SELECT *, greatest(end_ns, device_end_ns) AS finish_ns
+    SELECT
+        *,
+        greatest(end_ns, device_end_ns) AS finish_ns,
+        -- A step that launches nothing can end while the device is still on an earlier one.
+        max(greatest(end_ns, device_end_ns)) OVER (PARTITION BY run, source_id, marker ORDER BY start_ns, event_id
+            ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS earlier_finish_ns
     FROM markers
     LEFT JOIN device USING (run, source_id, event_id)
     LEFT JOIN stubs USING (run, source_id, event_id)
@@ -53,8 +58,8 @@ SELECT
     device_ns,
     finish_ns - start_ns AS e2e_ns,
     -- ProfilerStep numbers are consecutive, so a jump is a stretch that was not recorded.
-    CASE WHEN marker <> 'ProfilerStep' OR step = lag(step) OVER in_order + 1
-        THEN finish_ns - lag(finish_ns) OVER in_order
+    CASE WHEN (marker <> 'ProfilerStep' OR step = lag(step) OVER in_order + 1) AND finish_ns >= earlier_finish_ns
+        THEN finish_ns - earlier_finish_ns
     END AS period_ns,
     coalesce(looks_empty, false) AND device_ns IS NULL AS is_stub
 FROM steps

@@ -12,7 +12,8 @@
 -- host_ns      The marker's length on the host: what PARAM reports as E2E time.
 -- device_ns    The union of the device work that it launched, or an NPU's graph time; NULL if there is none.
 -- e2e_ns       From its start to the later of the marker's end and that work's end.
--- period_ns    From the previous step's finish to this one's, device work included; NULL for the first in a source.
+-- period_ns    From the previous step's finish to this one's, device work included; NULL for the first in a source,
+--              after a stretch that was not recorded, and for one that finishes before an earlier step does.
 -- is_stub      The all but empty last step that a profiler closes as it stops.
 CREATE VIEW iterations AS
 SELECT run, source_id, rank, marker, is_training, step, start_ns, host_ns, device_ns, e2e_ns, period_ns, is_stub
