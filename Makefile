@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint docs bench
 
 demo: $(VENV)/.installed
-	$(BIN)/tracemill run --batch sample_traces --compare distilgpt2_fp32:distilgpt2_bf16
+	$(BIN)/tracemill run --batch sample_traces --compare distilgpt2_fp32:distilgpt2_fault
 
 test: $(VENV)/.installed
 	$(BIN)/pytest -q

@@ -1,10 +1,10 @@
 """The lake as a library: `tracemill.open(path)`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tracemill.compare import DEFAULT_ATOL, DEFAULT_RTOL
+from tracemill.compare.options import DEFAULT_ATOL, DEFAULT_RTOL, CompareOptions
 from tracemill.errors import unknown_name
 from tracemill.lake.catalog import public_views
 from tracemill.lake.database import Database
@@ -74,12 +74,18 @@ class Lake:
         atol: float = DEFAULT_ATOL,
         rtol: float = DEFAULT_RTOL,
         target_layout: str | None = None,
+        precision: str | None = None,
+        mapping: Mapping[str, str] | None = None,
         jobs: int | None = None,
     ) -> "pl.DataFrame":
-        """Pair two runs' tensors, store the result, and return its rows of `op_precision`."""
-        from tracemill.compare.command import CompareOptions, compare
+        """Pair two runs' tensors, store the result, and return its rows of `op_precision`.
 
-        compare(self.database, reference, target, CompareOptions(atol, rtol, target_layout), jobs)
+        The keywords are the options of `tracemill compare`; `mapping` takes reference names to target names.
+        """
+        from tracemill.compare.command import compare
+
+        options = CompareOptions(atol, rtol, target_layout, precision, dict(mapping or {}))
+        compare(self.database, reference, target, options, jobs)
         return self.sql("SELECT * FROM op_precision WHERE reference_run = ? AND target_run = ?", [reference, target])
 
     def tensor(

@@ -7,37 +7,57 @@
 -- module                The PyTorch module path, from whichever side knows it.
 -- step                  The step; NULL if neither side names one.
 -- rank                  The rank; NULL if neither side names one.
+-- call                  Which call of the module within the step, where the dump says.
 -- seq                   Its place in the execution order, from a side that knows it; NULL if unknown.
--- status                compared, shape_mismatch, only_reference or only_target.
+-- status                compared, shape_mismatch, not_comparable (see note), only_reference or only_target.
+-- matched_by            How the partner was found: name, sanitised name, mapping, or another key of the dump's.
+-- target_name           The target's name for it.
 -- sqnr_db               10 log10 of the reference's energy over the error's. Infinite for equal tensors; -inf if only
 --                       the reference is all zero.
+-- inherited_sqnr_db     The worst SQNR among the tensors that fed it, where the dump names them; else that of the
+--                       activation before it. The first is held against rounding to its own precision.
+-- added_error_db        How far its SQNR is below the inherited one; negative if it recovers. An exact tensor counts as
+--                       150 dB, about what float32 holds.
+-- added_noise           The same as a difference of error energies, each over its reference's energy. Unlike
+--                       decibels, these can be ranked and added up across ops.
 -- cosine                The cosine of the angle between them; NULL if either is all zero. It cannot see a wrong scale.
+-- rel_l2                The error's L2 norm over the reference's.
 -- max_abs_err           The largest |target - reference|.
+-- mean_abs_err          The mean of that.
 -- mse                   The mean squared error.
+-- outside_share         The part of the positions, from 0 to 1, with an error above atol + rtol * |reference|.
+-- worst_index           Where the largest error is, as a list of indices into the reference's shape.
+-- worst_reference       The reference's value there.
+-- worst_target          The target's value there.
+-- compared_count        Positions that the errors cover.
+-- masked_count          Positions that both sides mask, with -inf or with a dtype's lowest value.
 -- nonfinite_mismatches  Positions with NaN or infinity where the sides differ. NaN equals NaN.
--- note                  Why it was not compared, or what to try.
+-- note                  Why it was not compared, or what explains its error.
 CREATE VIEW op_precision AS
 SELECT
-    reference_run, target_run,
-    coalesce(reference.name, target.name) AS op,
-    coalesce(reference.module, target.module) AS module,
-    coalesce(reference.step, target.step) AS step,
-    coalesce(reference.rank, target.rank) AS rank,
-    CASE WHEN count(reference.seq) OVER (PARTITION BY comparison_id) > 0 THEN reference.seq ELSE target.seq END AS seq,
-    status,
-    CASE
-        WHEN coalesce(finite_count, 0) = 0 THEN NULL
-        WHEN sum_squared_error = 0 THEN 'inf'::DOUBLE
-        WHEN sum_squared_reference = 0 THEN '-inf'::DOUBLE
-        ELSE 10 * (log10(sum_squared_reference) - log10(sum_squared_error))
-    END AS sqnr_db,
+    reference_run, target_run, op, module, step, rank, call, seq, status, matched_by, target_name, sqnr_db,
+    inherited_db AS inherited_sqnr_db,
+    CASE WHEN inherited_db > '-inf'::DOUBLE AND judged_db IS NOT NULL
+        THEN least(inherited_db, 150) - least(judged_db, 150)
+    END AS added_error_db,
+    CASE WHEN inherited_db > '-inf'::DOUBLE THEN pow(10, -judged_db / 10) - pow(10, -inherited_db / 10) END
+        AS added_noise,
     sum_products / nullif(sqrt(sum_squared_reference) * sqrt(sum_squared_target), 0) AS cosine,
+    pow(10, -sqnr_db / 20) AS rel_l2,
     if(finite_count > 0, max_abs_error * unit, NULL) AS max_abs_err,
+    sum_abs_error / nullif(finite_count, 0) * unit AS mean_abs_err,
     sum_squared_error / nullif(finite_count, 0) * unit * unit AS mse,
-    nonfinite_mismatches, note
-FROM raw_tensor_pairs AS pairs
-JOIN raw_comparisons USING (comparison_id)
-LEFT JOIN raw_tensors AS reference
-    ON reference.source_id = reference_source_id AND reference.tensor_id = reference_tensor_id
-LEFT JOIN raw_tensors AS target ON target.source_id = target_source_id AND target.tensor_id = target_tensor_id
+    outside_count / nullif(finite_count, 0) AS outside_share,
+    CASE WHEN pairs.worst_index IS NOT NULL THEN [
+        pairs.worst_index // coalesce(list_product(shape[axis + 1:]), 1)::BIGINT % shape[axis]
+        FOR axis IN range(1, len(shape) + 1)
+    ] END AS worst_index,
+    worst_reference, worst_target,
+    finite_count AS compared_count,
+    masked_count, nonfinite_mismatches,
+    coalesce(note, CASE WHEN is_clipped
+        THEN printf('the target was clipped for the ReLU that follows, and is at %.1f dB apart from that', judged_db)
+    END) AS note
+FROM stg_pairs AS pairs
+LEFT JOIN stg_inherited_errors USING (comparison_id, pair_id)
 ORDER BY reference_run, target_run, step, rank, seq, pair_id;

@@ -1,11 +1,12 @@
 """The `compare` command."""
 
+from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from tracemill.cli.options import JobsOption, LakeOption
-from tracemill.compare import DEFAULT_ATOL, DEFAULT_RTOL
+from tracemill.compare.options import DEFAULT_ATOL, DEFAULT_RTOL, PRECISIONS, CompareOptions
 
 
 def compare(
@@ -16,18 +17,40 @@ def compare(
     target_layout: Annotated[
         str | None, Option(metavar="nhwc", help="The target has its channels last, and the reference second.")
     ] = None,
+    precision: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help=f"What the target computed in: {', '.join(PRECISIONS)}. [default: from its values]"
+        ),
+    ] = None,
+    mapping: Annotated[
+        Path | None,
+        Option("--map", "--mapping", metavar="FILE", help="JSON or CSV that takes reference names to target names."),
+    ] = None,
+    fail_on_divergence: Annotated[
+        bool, Option("--fail-on-divergence", help="Exit with 1 on a fault, or a pair that cannot be compared.")
+    ] = False,
+    min_sqnr: Annotated[
+        float | None,
+        Option(metavar="DB", help="Exit with 1 if a pair is below this, differs in NaN or inf, or cannot be compared."),
+    ] = None,
     jobs: JobsOption = None,
     lake: LakeOption = None,
 ) -> None:
-    """Pair two runs' tensors, and measure each op's error.
+    """Pair two runs' tensors, measure each op's error, and name the op at which a fault enters.
 
     Example: tracemill compare distilgpt2_fp32 distilgpt2_fault
     """
-    from tracemill.cli.verdict import print_comparison
+    from tracemill.cli.verdict import Verdict
     from tracemill.compare import command
+    from tracemill.compare.mapping import read_mapping
     from tracemill.lake.database import Database
     from tracemill.lake.store import Store
 
+    options = CompareOptions(atol, rtol, target_layout, precision, read_mapping(mapping) if mapping else {})
     database = Database(Store(lake), [reference, target])
-    command.compare(database, reference, target, command.CompareOptions(atol, rtol, target_layout), jobs)
-    print_comparison(database, reference, target)
+    command.compare(database, reference, target, options, jobs)
+    verdict = Verdict(database, reference, target)
+    verdict.print()
+    if not verdict.passes(fail_on_divergence, min_sqnr):
+        raise Exit(1)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from tracemill.cli.options import JobsOption, LakeOption
+from tracemill.compare.options import CompareOptions
 from tracemill.errors import TracemillError, UsageError, unknown_name
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ def _ingest(arguments: dict[str, Any]) -> "IngestResult":
 def _summarise(runs: list[str], compare: list[str], prefix: str, jobs: int | None, lake: Path | None) -> bool:
     from tracemill.cli.summary import print_summaries
     from tracemill.cli.terminal import complain, say
-    from tracemill.cli.verdict import print_comparison
+    from tracemill.cli.verdict import Verdict
     from tracemill.compare import command
     from tracemill.lake.database import Database
     from tracemill.lake.store import Store
@@ -102,14 +103,14 @@ def _summarise(runs: list[str], compare: list[str], prefix: str, jobs: int | Non
     compared = []
     for reference, target in pairs:
         try:
-            command.compare(database, reference, target, command.CompareOptions(), jobs)
+            command.compare(database, reference, target, CompareOptions(), jobs)
             compared.append((reference, target))
         except TracemillError as error:
             complain(str(error))
     print_summaries(database, runs)
     for reference, target in compared:
         say()
-        print_comparison(database, reference, target)
+        Verdict(database, reference, target).print()
     return len(compared) == len(pairs)
 
 

@@ -1,21 +1,87 @@
-"""Print what a comparison found."""
+"""Print what a comparison found, and hold it against the gates that were asked for."""
 
-from tracemill.cli.terminal import print_rows, say
-from tracemill.lake.database import Database
+from tracemill.cli.terminal import print_rows, say, tell
+from tracemill.lake.database import Database, Row
+from tracemill.units import plural
 
-_OWN = "FROM op_precision WHERE reference_run = $1 AND target_run = $2"
+NEIGHBOURS = 3
+EXAMPLES = 3
+
+_SHOWN = "op, step, rank, sqnr_db, added_error_db, cosine, max_abs_err, nullif(nonfinite_mismatches, 0) AS nonfinite"
+_LEFT_OUT = {
+    "shape_mismatch": "Shapes differ",
+    "not_comparable": "Not comparable",
+    "only_reference": "Only in the reference",
+    "only_target": "Only in the target",
+}
 
 
-def print_comparison(database: Database, reference: str, target: str) -> None:
-    say(f"{target} against {reference}", "bold")
-    counts = database.rows(f"SELECT status, count(*) AS tensors {_OWN} GROUP BY ALL ORDER BY ALL", reference, target)
-    say("  Tensors: " + ", ".join(f"{row['tensors']:,} {row['status'].replace('_', ' ')}" for row in counts))
-    say("  Largest errors:")
-    print_rows(
-        database.rows(
-            f"""SELECT op, step, rank, sqnr_db, cosine, max_abs_err, nonfinite_mismatches {_OWN} AND status = 'compared'
-                ORDER BY nonfinite_mismatches = 0, sqnr_db LIMIT 6""",
-            reference,
-            target,
+class Verdict:
+    def __init__(self, database: Database, reference: str, target: str) -> None:
+        self._database = database
+        self._title = f"{target} against {reference}"
+        own = "WHERE reference_run = $1 AND target_run = $2"
+        database.rows(f"CREATE OR REPLACE TEMP TABLE pairs AS FROM op_precision {own}", reference, target)
+        (self._summary,) = database.rows(f"FROM comparisons {own}", reference, target)
+        self._fault = next(iter(database.rows(f"FROM first_divergence {own}", reference, target)), None)
+
+    def print(self) -> None:
+        say(self._title, "bold")
+        rules = self._database.rows(
+            "SELECT matched_by, count(*) AS pairs FROM pairs WHERE status = 'compared' GROUP BY 1 ORDER BY 2 DESC, 1"
         )
-    )
+        matched = ", ".join(f"{rule['pairs']:,} by {rule['matched_by']}" for rule in rules)
+        say(f"  Compared {plural(self._summary['compared'], 'pair')}{f': {matched}' if rules else ''}.")
+        self._print_left_out()
+        if self._fault:
+            say(f"  Fault ({self._fault['confidence']} confidence): {self._fault['reason']}", "red")
+        elif self._summary["compared"]:
+            say(f"  No fault found. The run's precision is taken to be {self._summary['precision']}.", "green")
+        if self._fault and self._fault["seq"] is not None:
+            print_rows(self._around(self._fault))
+        elif self._summary["compared"]:
+            say("  Largest errors:")
+            order = "nonfinite_mismatches = 0, sqnr_db, op"
+            print_rows(
+                self._database.rows(f"SELECT {_SHOWN} FROM pairs WHERE status = 'compared' ORDER BY {order} LIMIT 6")
+            )
+
+    def passes(self, fail_on_divergence: bool, min_sqnr: float | None) -> bool:
+        """Say why not, if not. What could not be measured has not passed."""
+        causes = []
+        unmeasured = self._summary["not_compared"]
+        if not self._summary["compared"] or (unmeasured and (fail_on_divergence or min_sqnr is not None)):
+            causes.append(f"{plural(unmeasured, 'pair')} could not be compared")
+        if fail_on_divergence and self._fault:
+            causes.append("there is a fault")
+        if min_sqnr is not None:
+            below = self._database.rows(
+                "SELECT op FROM pairs WHERE sqnr_db < ? OR nonfinite_mismatches > 0 ORDER BY sqnr_db", min_sqnr
+            )
+            if below:
+                causes.append(f"{plural(len(below), 'pair')} missed {min_sqnr:g} dB, such as '{below[0]['op']}'")
+        if causes:
+            tell(f"Failed: {'; '.join(causes)}.", "red")
+        return not causes
+
+    def _print_left_out(self) -> None:
+        groups = self._database.rows(
+            f"""SELECT status, count(*) AS tensors, list(DISTINCT op ORDER BY op)[:{EXAMPLES}] AS ops,
+                    arg_max(note, length(note)) AS note
+                FROM pairs WHERE status <> 'compared' OR note LIKE '%--target-layout%' GROUP BY 1 ORDER BY 1"""
+        )
+        for group in groups:
+            names = ", ".join(group["ops"]) + (", ..." if group["tensors"] > len(group["ops"]) else "")
+            note = f" ({group['note']})" if group["note"] else ""
+            say(f"  {_LEFT_OUT.get(group['status'], 'Layout')}: {group['tensors']:,}: {names}{note}", "yellow")
+
+    def _around(self, fault: Row) -> list[Row]:
+        return self._database.rows(
+            f"""WITH chain AS (
+                    SELECT *, row_number() OVER (ORDER BY seq, op) AS place, seq = $3 AND op = $4 AS is_fault FROM pairs
+                    WHERE status = 'compared' AND step IS NOT DISTINCT FROM $1 AND rank IS NOT DISTINCT FROM $2
+                )
+                SELECT if(is_fault, '>', '') AS " ", {_SHOWN} FROM chain
+                WHERE abs(place - (SELECT min(place) FROM chain WHERE is_fault)) <= {NEIGHBOURS} ORDER BY place""",
+            *(fault[key] for key in ("step", "rank", "seq", "op")),
+        )

@@ -1,16 +1,15 @@
 """The `compare` call."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
-from tracemill.compare import DEFAULT_ATOL, DEFAULT_RTOL
 from tracemill.compare.measure import MeasureTask, Row, measure
+from tracemill.compare.options import CompareOptions
 from tracemill.compare.pairing import Pair, pair_tensors
 from tracemill.compare.sums import Tolerance
-from tracemill.errors import LakeError, TracemillError, UsageError
+from tracemill.errors import LakeError, TracemillError
 from tracemill.lake.database import Database
 from tracemill.lake.manifest import ComparisonRecord
 from tracemill.lake.schema import TENSOR_PAIRS
@@ -23,19 +22,6 @@ TASK_VALUES = 1 << 24
 _VALUES_A_BYTE = 10
 
 
-@dataclass(frozen=True)
-class CompareOptions:
-    atol: float = DEFAULT_ATOL
-    rtol: float = DEFAULT_RTOL
-    target_layout: str | None = None
-
-    def __post_init__(self) -> None:
-        if not (0 <= self.atol < math.inf and 0 <= self.rtol < math.inf):
-            raise UsageError("--atol and --rtol must be finite, and not negative.")
-        if self.target_layout not in (None, "nchw", "nhwc"):
-            raise UsageError(f"--target-layout is nchw or nhwc, not '{self.target_layout}'.")
-
-
 def compare(database: Database, reference: str, target: str, options: CompareOptions, jobs: int | None) -> None:
     """Compute and commit the comparison, in place of any earlier one of the same two runs."""
     store = database.store
@@ -43,11 +29,12 @@ def compare(database: Database, reference: str, target: str, options: CompareOpt
     with database.current(), store.workspace() as workspace:
         versions = {run: database.manifest.run_version(run) for run in (reference, target)}
         sides = [_tensors_of(database, run) for run in (reference, target)]
-        pairs = pair_tensors(*sides)
+        pairs = pair_tensors(sides[0], sides[1], options.mapping)
         if not any(pair.reference and pair.target for pair in pairs):
             raise TracemillError(
                 f"No tensor of '{reference}' has a partner in '{target}' with the same name, step and rank.\n"
-                f"  {reference}: {_examples(sides[0])}\n  {target}: {_examples(sides[1])}"
+                f"  {reference}: {_examples(sides[0])}\n  {target}: {_examples(sides[1])}\n"
+                "If only the names differ, give a file of pairs with --map."
             )
         staged = workspace / "comparison"
         staged.mkdir()

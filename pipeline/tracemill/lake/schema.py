@@ -95,6 +95,22 @@ VALUE_TABLES = {
     }.items()
 }
 
+TENSOR_STATS = Table(
+    "tensor_stats",
+    {
+        "rank": "INTEGER",
+        "step": "BIGINT",
+        "seq": "BIGINT",
+        "layer": "VARCHAR",
+        "tensor": "VARCHAR",
+        "stat": "VARCHAR",
+        "value": "DOUBLE",
+        # The smallest step that the writer could print; NULL at full precision.
+        "resolution": "DOUBLE",
+    },
+    high_cardinality=("seq", "value"),
+)
+
 TENSOR_PAIRS = Table(
     "tensor_pairs",
     {
@@ -122,6 +138,11 @@ TENSOR_PAIRS = Table(
         "sum_squared_reference": "DOUBLE",
         "sum_squared_target": "DOUBLE",
         "sum_products": "DOUBLE",
+        # Against the reference as a ReLU would leave it; only where the target is never negative.
+        "clipped_squared_error": "DOUBLE",
+        "clipped_squared_reference": "DOUBLE",
+        "significand_bits": "INTEGER",
+        "grid_step": "DOUBLE",
     },
     owner="comparison",
 )

@@ -44,7 +44,7 @@ class Tensor:
     role: str | None = None
     # The names of the tensors that fed it, where the dump says.
     inputs: Sequence[str] | None = None
-    # Other names under which a partner or a timing may know it.
+    # Other keys by which to find a partner, surest first, each as "kind:value"; the kind is shown as `matched_by`.
     aliases: Sequence[str] | None = None
     quantisation: Quantisation | None = None
     # Why its values cannot be compared as they stand, such as a missing scale.

@@ -1,0 +1,73 @@
+-- One row a pair of tensors, or tensor without a partner, with its sums turned into decibels.
+CREATE VIEW stg_pairs AS
+WITH joined AS (
+    SELECT
+        pairs.*, reference_run, target_run, options,
+        coalesce(reference.name, target.name) AS op,
+        target.name AS target_name,
+        coalesce(reference.module, target.module) AS module,
+        coalesce(reference.op_type, target.op_type) AS op_type,
+        coalesce(reference.role, target.role, 'output') AS role,
+        coalesce(reference.step, target.step) AS step,
+        coalesce(reference.rank, target.rank) AS rank,
+        coalesce(reference.call, target.call) AS call,
+        reference.seq AS reference_seq, target.seq AS target_seq,
+        reference.inputs AS reference_inputs, target.inputs AS target_inputs,
+        reference.dtype AS reference_dtype, target.dtype AS target_dtype,
+        if(len(target.shape) > 1 AND len(reference.shape) = 1, target.shape, coalesce(reference.shape, target.shape))
+            AS shape,
+        coalesce(list_avg(target.scales), list_avg(reference.scales), grid_step) AS step_size,
+        -- Indices and flags: a small change upstream can move them anywhere.
+        regexp_matches(reference.dtype, '^(bool|u?int(32|64))$') AND reference.scales IS NULL AS is_discrete,
+        reference.name >= lag(reference.name) OVER (PARTITION BY comparison_id, reference.step, reference.rank
+            ORDER BY reference.seq) AS follows_alphabet
+    FROM raw_tensor_pairs AS pairs
+    JOIN raw_comparisons USING (comparison_id)
+    LEFT JOIN raw_tensors AS reference
+        ON reference.source_id = reference_source_id AND reference.tensor_id = reference_tensor_id
+    LEFT JOIN raw_tensors AS target ON target.source_id = target_source_id AND target.tensor_id = target_tensor_id
+),
+-- The order is the reference's, unless the target knows more of it, or the reference's is merely that of the names.
+orders AS (
+    SELECT
+        comparison_id,
+        (count(target_seq), 0) > (count(reference_seq), -coalesce(bool_and(follows_alphabet), false)::INTEGER)
+            AS uses_target_order
+    FROM joined
+    WHERE status = 'compared'
+    GROUP BY ALL
+)
+SELECT
+    joined.* EXCLUDE (follows_alphabet),
+    if(uses_target_order, target_seq, reference_seq) AS seq,
+    CASE
+        WHEN coalesce(finite_count, 0) = 0 THEN NULL
+        WHEN sum_squared_error = 0 THEN 'inf'::DOUBLE
+        WHEN sum_squared_reference = 0 THEN '-inf'::DOUBLE
+        ELSE 10 * (log10(sum_squared_reference) - log10(sum_squared_error))
+    END AS sqnr_db,
+    CASE
+        WHEN coalesce(clipped_squared_reference, 0) = 0 THEN NULL
+        WHEN clipped_squared_error = 0 THEN 'inf'::DOUBLE
+        ELSE 10 * (log10(clipped_squared_reference) - log10(clipped_squared_error))
+    END AS clipped_sqnr_db,
+    coalesce(clipped_sqnr_db > greatest(sqnr_db + 3, 10), false) AS is_clipped,
+    -- What the verdict goes by. Noise under atol on a reference of zeros says nothing.
+    CASE
+        WHEN is_clipped THEN clipped_sqnr_db
+        WHEN sum_squared_reference = 0 AND outside_count = 0 THEN NULL
+        ELSE sqnr_db
+    END AS judged_db,
+    least(reference_format.rounding_db, target_format.rounding_db) AS dtype_rounding_db,
+    -- Equal tensors may be coarse by nature, as masks are, so their values are no evidence.
+    least(
+        dtype_rounding_db,
+        CASE WHEN sum_squared_error > 0 AND NOT is_discrete THEN 6.02 * significand_bits + 7.4 END,
+        CASE WHEN sum_squared_error > 0 AND NOT is_discrete AND sum_squared_reference > 0 AND step_size > 0
+            THEN 10 * log10(12 * sum_squared_reference / finite_count) - 20 * log10(step_size / unit)
+        END
+    ) AS rounding_db
+FROM joined
+LEFT JOIN orders USING (comparison_id)
+LEFT JOIN stg_precisions AS reference_format ON reference_format.precision = reference_dtype
+LEFT JOIN stg_precisions AS target_format ON target_format.precision = target_dtype;
