@@ -1,0 +1,8 @@
+"""The tensors that `qnn-net-run` writes. One graph's `Result_N` folders are one source."""
+
+from tracemill.readers.format import Format, Refusal
+from tracemill.readers.qnn_dumps.finding import bundles, is_dump_or_side_file
+
+NET_RUN = Format("qnn_raw", is_dump_or_side_file, "tracemill.readers.qnn_dumps.raw:read", bundle=bundles)
+
+FORMATS: tuple[Format | Refusal, ...] = (NET_RUN,)
