@@ -1,0 +1,27 @@
+"""Logs of per-tensor statistics, written during training."""
+
+import re
+
+from tracemill.readers.files import Probe
+from tracemill.readers.format import Format, Refusal
+
+_STATISTIC = re.compile(rb"\siteration=\d+\s+value=[-\w.,]+[ \t]*(?:[\r\n]|\Z)")
+_LOG_NAME = re.compile(r"nvdlfw_inspect_.*globalrank-\d+\.log")
+
+
+def _holds_statistics(probe: Probe) -> bool:
+    return b"iteration=" in probe.text and bool(_STATISTIC.search(probe.text))
+
+
+def _is_named_as_a_log(probe: Probe) -> bool:
+    return bool(_LOG_NAME.match(probe.name))
+
+
+FORMATS: tuple[Format | Refusal, ...] = (
+    Format("nvdlfw_statistics", _holds_statistics, "tracemill.readers.statistics.log:read"),
+    Refusal(
+        "nvdlfw_log",
+        _is_named_as_a_log,
+        "it holds no statistics: it is the log of messages, or that of a rank which logged none",
+    ),
+)

@@ -1,0 +1,110 @@
+"""Read a statistics log of nvdlfw-inspect or TransformerEngine into the `tensor_stats` table."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tracemill.errors import BadInputError
+from tracemill.lake.schema import TENSOR_STATS
+from tracemill.readers.files import CutOffError, InputFile
+from tracemill.readers.format import Source
+from tracemill.readers.sink import Sink
+from tracemill.readers.statistics.names import SeriesName, split_name
+
+RESOLUTION = 1e-4
+CHUNK_BYTES = 8 << 20
+
+# The logger prints exactly four decimals, so a value with fewer was cut off.
+_WHOLE_LINE = r"\S\s+iteration=\d{1,18}\s+value=(-?\d+\.\d{4}|-?nan|-?inf)\s*$"
+_RANK = re.compile(r"globalrank-(\d{1,9})(?!\d)")
+
+
+def read(source: Source, sink: Sink) -> None:
+    (file,) = source.files
+    if rank := _RANK.search(file.path.name):
+        sink.rank = int(rank[1])
+    lines_before = rows = 0
+    for text in _chunks(file, sink):
+        lines = pc.split_pattern(pa.array([text]), "\n").flatten()
+        is_whole = pc.and_(
+            pc.match_substring_regex(lines, _WHOLE_LINE),
+            # A job that died in mid-line and was restarted leaves two lines in one.
+            pc.invert(pc.match_substring_regex(lines, "iteration=.*iteration=")),
+        )
+        numbers = np.arange(len(lines)) + lines_before + 1
+        kept = is_whole.to_numpy(zero_copy_only=False)
+        _report_unreadable(lines.filter(pc.invert(is_whole)), numbers[~kept], sink)
+        if kept.any():
+            sink.tables.write(TENSOR_STATS, _columns(lines.filter(is_whole), numbers[kept] - 1, sink.rank))
+        rows += int(kept.sum())
+        lines_before += len(lines) - 1
+    if not rows:
+        raise BadInputError("no line ends as the logger writes it, such as `iteration=000010 value=0.1250`")
+
+
+def _chunks(file: InputFile, sink: Sink) -> Iterator[str]:
+    """Pieces of the text that hold whole lines, each ended by `\\n` but for the file's last."""
+    rest = b""
+    try:
+        for block in file.text_blocks(CHUNK_BYTES):
+            data = rest + block
+            # A final CR may be the first half of a CRLF.
+            end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+            rest = data[end:]
+            yield _decode(data[:end])
+            if len(rest) > 2 * CHUNK_BYTES:
+                sink.lose("line_too_long", f"a line is longer than {CHUNK_BYTES >> 19} MiB; reading stopped there")
+                return
+    except CutOffError as error:
+        sink.lose("cut_off", str(error))
+    yield _decode(rest)
+
+
+def _decode(data: bytes) -> str:
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data.decode(errors="replace")
+
+
+def _report_unreadable(lines: Any, numbers: Any, sink: Sink) -> None:
+    if written := np.flatnonzero(pc.match_substring_regex(lines, r"\S").to_numpy(zero_copy_only=False)).tolist():
+        first = written[0]
+        ending = " ".join(lines[first].as_py()[-80:].split())
+        message = f"line {numbers[first]:,} is cut off or is not a statistic: {ending!r}"
+        sink.lose("unreadable_line", message, len(written))
+
+
+def _columns(lines: Any, seqs: Any, rank: int | None) -> dict[str, Any]:
+    head, tail = _halves(lines, "iteration=")
+    step, value = _halves(tail, "value=")
+    # Names are few and lines are many, so each name is split once.
+    names = _halves(head, " - INFO - ")[1].dictionary_encode()
+    parts = zip(*map(_series_name, names.dictionary.to_pylist()), strict=True)
+    columns = {
+        field: pa.array(part, pa.string()).take(names.indices)
+        for field, part in zip(SeriesName._fields, parts, strict=True)
+    }
+    return columns | {
+        "rank": pa.repeat(pa.scalar(rank, pa.int32()), len(lines)),
+        "step": pc.ascii_trim_whitespace(step),
+        "seq": pa.array(seqs),
+        "value": pc.ascii_trim_whitespace(value),
+        "resolution": pa.repeat(RESOLUTION, len(lines)),
+    }
+
+
+def _halves(texts: Any, separator: str) -> tuple[Any, Any]:
+    """What precedes and what follows the last separator; the whole text twice where there is none."""
+    pieces = pc.split_pattern(texts, separator, max_splits=1, reverse=True)
+    offsets = pieces.offsets.to_numpy()
+    return pieces.values.take(offsets[:-1]), pieces.values.take(offsets[1:] - 1)
+
+
+@lru_cache(maxsize=1 << 16)
+def _series_name(padded: str) -> SeriesName:
+    return split_name(padded.strip().removeprefix("INFO - "))

@@ -1,0 +1,30 @@
+-- One row a series and sampled step, with its level: the logarithm of a magnitude, or of a percentage's odds.
+CREATE VIEW stg_stat_samples AS
+WITH samples AS (
+    SELECT
+        run, rank, layer, tensor, kind, CASE WHEN kind = 'peak' THEN kind ELSE stat END AS measure, attempt, step,
+        min(seq) AS seq,
+        max(abs(value)) AS magnitude,
+        max(value) AS largest,
+        coalesce(max(resolution), 1e-30) AS resolution,
+        bool_or(stat <> 'min') AS has_upper_end
+    FROM tensor_stats
+    JOIN stg_stat_kinds USING (stat)
+    WHERE kind <> 'range'
+    GROUP BY ALL
+)
+SELECT
+    run, rank, layer, tensor, kind, measure, attempt, step, seq, magnitude,
+    NOT isfinite(magnitude) OR (kind = 'nonfinite' AND magnitude > 0) AS is_nonfinite,
+    magnitude <= resolution AND kind IN ('peak', 'size', 'scale') AS is_at_floor,
+    kind IN ('peak', 'size') AND has_upper_end AS can_collapse,
+    coalesce(contains(tensor, 'grad'), false) AS is_gradient,
+    CASE
+        WHEN NOT isfinite(magnitude) THEN NULL
+        -- A point is added to each side, so that a few elements more or less do not count.
+        WHEN kind IN ('underflow', 'overflow')
+            THEN ln((least(greatest(largest, 0), 100) + 1) / (101 - least(greatest(largest, 0), 100)))
+        -- Adding the resolution keeps rounding from looking like a large ratio.
+        WHEN kind IN ('peak', 'size', 'scale') THEN ln(magnitude + resolution)
+    END AS level
+FROM samples;

@@ -1,0 +1,123 @@
+-- One row a run whose statistics went wrong: the series that first left its own history. None for a healthy run.
+--
+-- run              The run's name.
+-- rank             The rank that logged the series.
+-- layer            The layer where the fault shows first.
+-- tensor           Which of its tensors.
+-- stat             Which statistic.
+-- kind             growth, collapse or nonfinite.
+-- attempt          As in tensor_stats: which start of the job the first bad sample belongs to.
+-- last_good_step   The last sample before the series turned; NULL if it was bad from the start.
+-- first_bad_step   The sample after that. The fault began between the two.
+-- detected_step    Where it was clearly outside its history; later than first_bad_step if it grew slowly.
+-- last_good_value  The statistic at last_good_step.
+-- detected_value   The statistic at detected_step.
+-- reason           A sentence with the figures.
+CREATE VIEW first_anomaly AS
+WITH scores AS MATERIALIZED (
+    SELECT * FROM stg_stat_scores
+),
+alarms AS (
+    SELECT run, min((attempt, step)) AS moment FROM scores WHERE score >= 1 GROUP BY run
+),
+-- What a fault feeds can cross the limit before its source does. So once there is an alarm, half the limit makes
+-- a suspect, at that step or just before turning non-finite.
+at_alarm AS (
+    SELECT
+        scores.*,
+        row_number() OVER (PARTITION BY run, rank, attempt, step ORDER BY seq) AS place,
+        min(rank) OVER (PARTITION BY run, layer) AS stage
+    FROM scores
+    JOIN alarms USING (run)
+    WHERE (attempt, step) = moment OR (turns_nonfinite AND (attempt, step) < moment)
+),
+culprits AS (
+    SELECT *
+    FROM at_alarm
+    WHERE score >= 0.5
+    -- A weight does not depend on the step's other tensors. Those flow forward through the stages, then back.
+    QUALIFY row_number() OVER (
+        PARTITION BY run
+        ORDER BY
+            attempt, step, tensor IS DISTINCT FROM 'weight', tensor = 'weight' AND score < 1, is_gradient,
+            CASE WHEN is_gradient THEN -stage ELSE stage END, place, score DESC, rank
+    ) = 1
+),
+history AS (
+    SELECT
+        culprit.run, sample.attempt, sample.step, sample.earlier, sample.score,
+        culprit.earlier AS length,
+        culprit.direction * (culprit.level - sample.level) AS distance,
+        culprit.direction * culprit.move AS last_move,
+        culprit.is_newly_nonfinite
+    FROM culprits AS culprit
+    JOIN scores AS sample
+        ON sample.run = culprit.run AND sample.rank IS NOT DISTINCT FROM culprit.rank AND sample.layer = culprit.layer
+        AND sample.tensor IS NOT DISTINCT FROM culprit.tensor AND sample.measure = culprit.measure
+    WHERE sample.earlier <= culprit.earlier
+),
+-- A jump begins at the last sample. A slow change begins at the knee: the sample furthest from the straight line
+-- that spans the second half of the history.
+knees AS (
+    SELECT
+        run,
+        CASE WHEN bool_or(is_newly_nonfinite OR (earlier = length - 1 AND score < 0.25 AND last_move > 0.6 * span))
+            THEN any_value(length) - 1
+            ELSE arg_max(earlier, (distance - span * (length - earlier) / (length - length // 2), earlier))
+                FILTER (WHERE earlier < length)
+        END AS knee
+    FROM (
+        SELECT *, arg_min(distance, earlier) OVER (PARTITION BY run) AS span FROM history WHERE earlier >= length // 2
+    )
+    GROUP BY run
+),
+brackets AS (
+    -- After a restart, the sample before may be of a later step.
+    SELECT
+        bad.run, bad.attempt AS bad_attempt, bad.step AS first_bad_step,
+        arg_max(good.step, good.earlier) AS last_good_step, arg_max(good.attempt, good.earlier) AS good_attempt
+    FROM knees
+    JOIN history AS bad ON bad.run = knees.run AND bad.earlier = knee + 1
+    LEFT JOIN history AS good ON good.run = bad.run AND good.earlier < bad.earlier AND good.step < bad.step
+    GROUP BY ALL
+),
+lines AS (
+    SELECT line.*, line.attempt = culprit.attempt AND line.step = culprit.step AS is_detected
+    FROM culprits AS culprit
+    JOIN brackets USING (run)
+    JOIN tensor_stats AS line
+        ON line.run = culprit.run AND line.rank IS NOT DISTINCT FROM culprit.rank AND line.layer = culprit.layer
+        AND line.tensor IS NOT DISTINCT FROM culprit.tensor
+    JOIN stg_stat_kinds AS kinds ON kinds.stat = line.stat
+    WHERE culprit.measure IN (kinds.kind, line.stat)
+        AND ((line.attempt = culprit.attempt AND line.step = culprit.step)
+            OR (line.attempt = good_attempt AND line.step = last_good_step))
+),
+figures AS (
+    SELECT bad.run, bad.stat, bad.value AS detected_value, good.value AS last_good_value
+    FROM lines AS bad
+    LEFT JOIN lines AS good ON good.run = bad.run AND good.stat = bad.stat AND NOT good.is_detected
+    WHERE bad.is_detected
+    QUALIFY row_number() OVER (PARTITION BY bad.run ORDER BY abs(bad.value) DESC, bad.seq, abs(good.value) DESC) = 1
+)
+SELECT
+    run, rank, layer, tensor, stat,
+    CASE WHEN is_newly_nonfinite THEN 'nonfinite' WHEN direction > 0 THEN 'growth' ELSE 'collapse' END AS kind,
+    bad_attempt AS attempt, last_good_step, first_bad_step, step AS detected_step, last_good_value, detected_value,
+    concat(
+        printf('The %s %s of %s', tensor, stat, layer), ' on rank ' || rank,
+        coalesce(printf(' went from %.4g at step %d to', last_good_value, last_good_step), ' is'),
+        printf(' %.4g at step %d', detected_value, step),
+        CASE
+            WHEN NOT is_newly_nonfinite THEN printf(
+                ', %s the range of its %d earlier samples by more than drift explains',
+                CASE WHEN direction > 0 THEN 'above' ELSE 'below' END, earlier
+            )
+            WHEN earlier = 0 THEN ', its first sample'
+            ELSE '. No series left its history before that; NaN spreads quickly, so the source may lie elsewhere'
+        END,
+        '.'
+    ) AS reason
+FROM culprits
+JOIN brackets USING (run)
+JOIN figures USING (run);
