@@ -1,0 +1,4 @@
+Bexternalj
+locationexternal.binj
+offset4j
+length8p
