@@ -75,7 +75,8 @@ def _plant(
     if scenario == "slow":
         factor = size ** (age / age.max())
     else:
-        factor = np.where(age > 0, {"nan": np.nan, "collapse": 0.1 / size}.get(scenario, size), 1)
+        jumps: dict[str, float] = {"nan": np.nan, "collapse": 0.1 / size}
+        factor = np.where(age > 0, jumps.get(scenario, float(size)), 1)
     scales["output"][layer:] *= factor
     scales["gradient"] *= factor
     if scenario != "one_rank" and random.random() < 0.5:
