@@ -14,7 +14,7 @@ FLOAT_32, FLOAT_16, UFIXED_8, INT_32 = 0x232, 0x216, 0x408, 0x032
 
 def net_tensor(dims, data_type=FLOAT_32, axes=(), scale=0.0, offset=0, kind=3, encoding=0):
     quantised = {"definition": 1 if scale else 2**31 - 1, "encoding": encoding if scale else 2**31 - 1}
-    quantised["scale_offset"] = {"scale": scale, "offset": offset}
+    quantised["scale_offset"] = {"scale": scale, "offset": offset, "minimum": -np.inf}
     return {"type": kind, "data_type": data_type, "dims": dims, "permute_order_to_src": axes, "quant_params": quantised}
 
 
@@ -137,6 +137,9 @@ def test_a_scale_is_taken_only_from_the_one_net_that_fits(dumps, load):
         write_metadata(dumps / name, g={name: ("UFIXED_POINT_8", [1])})
         for number, tensor in enumerate(versions):
             write_net(dumps / name / f"v{number}.json", {name: tensor})
+    for name in ("output", "other", "model"):
+        write_raw(dumps / "unrelated", f"Result_0/{name}_native", [7], np.uint8)
+    write_net(dumps / "unrelated" / "m_net.json", {"output": net_tensor([1], UFIXED_8, scale=2)})
 
     lake = load(dumps)
 

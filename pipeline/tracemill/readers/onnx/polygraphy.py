@@ -10,6 +10,7 @@ from tracemill.errors import BadInputError
 from tracemill.readers.files import BLOCK_BYTES
 from tracemill.readers.format import Source
 from tracemill.readers.onnx.payloads import Payloads
+from tracemill.readers.pytorch.load import add_torch_file
 from tracemill.readers.sink import Sink
 from tracemill.readers.tensors.naming import places
 from tracemill.readers.tensors.npy import load_npy
@@ -39,7 +40,8 @@ def read(source: Source, sink: Sink) -> None:
                 ):
                     kind, ticket = _payload_of(holder)
                     payloads.decode(ticket, data)
-                    (_add_array if kind == "array" else _add_torch)(data, name, writer, sink, rank=place.rank, **labels)
+                    add = _add_array if kind == "array" else add_torch_file
+                    add(data, name, writer, sink, rank=place.rank, **labels)
 
 
 def _inputs(iterations: list[object]) -> Iterator[_Entry]:
@@ -107,9 +109,3 @@ def _add_array(data: IO[bytes], name: str, writer: TensorWriter, sink: Sink, **l
             raise BadInputError("its .npz does not hold exactly one readable array")
         with archive.open(members[0]) as stream:
             writer.add(load_npy(stream, name, sink, **labels))
-
-
-def _add_torch(data: IO[bytes], name: str, writer: TensorWriter, sink: Sink, **labels: Any) -> None:
-    from tracemill.readers.pytorch.load import add_torch_file
-
-    add_torch_file(data, name, writer, sink, **labels)

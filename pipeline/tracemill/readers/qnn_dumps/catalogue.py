@@ -21,8 +21,7 @@ class Catalogue:
     def __init__(self, source: Source, folder_name: str, stems: Collection[str], sink: Sink) -> None:
         graphs, nets = _read_side_files(source, sink)
         graph = _own_graph(graphs, folder_name, sink)
-        dumped = {_spelling(name) for stem in stems for name in (stem, stem.removesuffix(NATIVE_SUFFIX))}
-        net = _own_net(nets, graph, graph.name if graph else folder_name, dumped, sink)
+        net = _own_net(nets, graph, graph.name if graph else folder_name, stems, sink)
         self.has_axis_order = net is not None
         self._tensors = dict(net.tensors) if net else {}
         for name, listed in graph.tensors.items() if graph else ():
@@ -84,14 +83,19 @@ def _own_graph(graphs: list[Graph], folder_name: str, sink: Sink) -> Graph | Non
     return candidates[0] if len(candidates) == 1 else None
 
 
-def _own_net(nets: list[Graph], graph: Graph | None, name: str, dumped: set[str], sink: Sink) -> Graph | None:
+def _own_net(nets: list[Graph], graph: Graph | None, name: str, stems: Collection[str], sink: Sink) -> Graph | None:
     """Several conversions of one model often share a folder, and another's scales would give wrong values."""
 
     def agrees(net: Graph, key: str) -> bool:
         shared = graph.tensors.keys() & net.tensors.keys() if graph else ()
         return not graph or all(getattr(net.tensors[n], key) == getattr(graph.tensors[n], key) for n in shared)
 
-    fitting = [net for net in nets if agrees(net, "dims") and not dumped.isdisjoint(map(_spelling, net.tensors))]
+    def names_most(net: Graph) -> bool:
+        # Unrelated models share a name or two, such as `output`.
+        known = {_spelling(name + suffix) for name in net.tensors for suffix in ("", NATIVE_SUFFIX)}
+        return 2 * sum(_spelling(stem) in known for stem in stems) > len(stems)
+
+    fitting = [net for net in nets if agrees(net, "dims") and names_most(net)]
     fitting = [net for net in fitting if agrees(net, "data_type")] or fitting
     fitting = [net for net in fitting if net.name == name] or fitting
     if fitting and all(net.tensors == fitting[0].tensors for net in fitting):

@@ -1,6 +1,7 @@
 """Parse `execution_metadata.yaml` and the converter's `_net.json` into descriptions of graphs."""
 
 import heapq
+import json
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -120,8 +121,9 @@ def _load_yaml(text: bytes) -> Any:
 
 def read_net(file: InputFile) -> Graph:
     try:
-        graph = msgspec.json.decode(file.document(), type=_Net, strict=False).graph
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        # Unlike msgspec's parser, this one takes the NaN and Infinity that Python writes.
+        graph = msgspec.convert(json.loads(file.document()), _Net, strict=False).graph
+    except (msgspec.ValidationError, ValueError, RecursionError) as error:
         raise BadInputError(str(error)) from None
     tensors = {name: _described(name, tensor) for name, tensor in graph.tensors.items()}
     constants = {name for name, tensor in graph.tensors.items() if tensor.type == _CONSTANT}
@@ -130,7 +132,7 @@ def read_net(file: InputFile) -> Graph:
         if order and tensor.type == _GRAPH_INPUT:
             tensors[name] = replace(tensors[name], seq=0, inputs=())
     for node_name, node in graph.nodes.items():
-        inputs = tuple(name for name in node.input_names if name in tensors and name not in constants)
+        inputs = tuple(name for name in node.input_names if name not in constants)
         for index, name in enumerate(node.output_names):
             if name in tensors:
                 link = None if index else node_name
