@@ -8,6 +8,7 @@ from tracemill.errors import BadInputError
 from tracemill.readers.pytorch.inert_pickle import DICT, PERSISTENT, Call, Pickle
 
 MAX_DEPTH = 100
+MAX_TENSORS = 200_000
 MAX_KEY_CHARACTERS = 256
 # A pickle may refer to a container twice, at every level: a few bytes then describe billions of paths.
 MAX_REPEATED_VISITS = 100_000
@@ -48,6 +49,8 @@ class _Search:
         if not isinstance(node, Call | list | tuple) or id(node) in self._ancestors:
             return
         if isinstance(node, Call) and _is_tensor(node):
+            if len(self.contents.tensors) == MAX_TENSORS:
+                raise BadInputError(f"it has more than the limit of {MAX_TENSORS:,} tensors")
             self.contents.tensors.append((keys, node))
         elif len(keys) >= MAX_DEPTH:
             self.contents.too_deep_count += 1
