@@ -28,7 +28,7 @@ def resolution_of(reference: Array, target: Array) -> dict[str, object]:
 
 def _sample(values: Array) -> Array:
     sample = values[:SAMPLE_VALUES].astype(np.float64)
-    return sample[(sample != 0) & (sample > MASK_CEILING) & (sample < np.inf)]
+    return np.compress((sample != 0) & (sample > MASK_CEILING) & (sample < np.inf), sample)
 
 
 def _significand_bits(values: Array) -> int:
