@@ -94,7 +94,7 @@ def test_reads_what_torch_saved(load, name):
             values = np.stack([values.real, values.imag], -1)
         np.testing.assert_array_equal(values.astype(float), np.array(expected, float), key, strict=True)
     counts = dict(lake.sql("SELECT code, count FROM diagnostics").rows())
-    # The module; the sparse tensor and the object array.
+    # The unknown object; the sparse tensor and the object array.
     assert (counts["pickled_object"], counts["unreadable_tensor"]) == (1, 2)
 
 

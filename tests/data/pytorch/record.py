@@ -2,6 +2,7 @@
 
 import collections
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -36,7 +37,7 @@ saved = {
     "max": grid.max(0),
     "numpy": {"fortran": np.asfortranarray(grid), "big": grid.numpy().astype(">i2"), "empty": np.zeros(0)},
     "long_numpy": np.arange(1200, dtype=np.float32),
-    "module": torch.nn.Linear(1, 1),
+    "object": SimpleNamespace(weight=grid),
     "sparse": grid.to_sparse(),
     "objects": np.array([None]),
 }
