@@ -32,4 +32,5 @@ def write_trace(path, events, rank=None, **header):
 
 
 def rows(lake, sql):
-    return lake.connection.execute(sql).fetchall()
+    with lake.database.current(sql) as connection:
+        return connection.execute(sql).fetchall()

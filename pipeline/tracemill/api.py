@@ -30,14 +30,14 @@ class Lake:
     @property
     def connection(self) -> "duckdb.DuckDBPyConnection":
         """The DuckDB connection, with every view, as of the latest commit."""
-        with self.database.current() as connection:
+        with self.database.current(None) as connection:
             return connection
 
     def sql(self, text: str, parameters: Sequence[object] | dict[str, object] | None = None) -> "pl.DataFrame":
         """Run a query. `parameters` fill its `?` or `$name` places."""
         import polars as pl
 
-        with self.database.current() as connection:
+        with self.database.current(text) as connection:
             relation = connection.sql(text, params=parameters)
             frame: pl.DataFrame = pl.DataFrame() if relation is None else relation.pl()
             return frame

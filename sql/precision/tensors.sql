@@ -14,12 +14,15 @@
 -- element_count  How many values it has.
 -- nan_count      How many are NaN.
 -- inf_count      How many are infinite.
--- min            The least finite value.
+-- min            The least finite value, dequantised.
 -- max            The greatest finite value.
 -- mean           The mean of the finite values.
 -- file           The file that held it, below the path that was ingested.
+-- op_type        The type of the op or module that made it, where the dump has it.
+-- role           output, input, parameter or gradient, where the dump says.
+-- caveat         Why its values are not real ones, such as a missing scale; such a tensor is not compared.
 CREATE VIEW tensors AS
 SELECT
     run, source_id, tensor_id, name, module, step, rank, call, seq, dtype, shape, element_count,
-    nan_count, inf_count, min, max, mean, file
+    nan_count, inf_count, min, max, mean, file, op_type, role, caveat
 FROM raw_tensors;

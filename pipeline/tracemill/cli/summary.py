@@ -22,6 +22,9 @@ _QUERIES = {
         QUALIFY place = min(place) OVER (PARTITION BY run)
             AND row_number() OVER (PARTITION BY run, place ORDER BY share DESC, op) <= 5
         ORDER BY share DESC, op""",
+    "statistics": """
+        SELECT run, count(DISTINCT layer) AS layers, count(DISTINCT step) AS steps FROM tensor_stats GROUP BY run""",
+    "anomalies": "SELECT run, reason FROM first_anomaly",
     "tensors": """
         SELECT run, count(*) AS tensors, count(*) FILTER (nan_count + inf_count > 0) AS nonfinite,
             list(DISTINCT dtype ORDER BY dtype) AS dtypes
@@ -55,6 +58,9 @@ def _print_run(run: str, facts: defaultdict[str, list[Row]]) -> None:
     for row in facts["tensors"]:
         nonfinite = f"; {row['nonfinite']:,} with NaN or infinity" if row["nonfinite"] else ""
         say(f"  Tensors: {row['tensors']:,} ({', '.join(row['dtypes'])}){nonfinite}")
+    for row in facts["statistics"]:
+        verdict = facts["anomalies"][0]["reason"] if facts["anomalies"] else "No anomaly."
+        say(f"  Statistics: {plural(row['layers'], 'layer')} at {plural(row['steps'], 'step')}. {verdict}")
     if facts["collectives"]:
         say("  Collectives that took longest:")
         print_rows([row | {"collective": row["collective"] or "unknown"} for row in facts["collectives"]])

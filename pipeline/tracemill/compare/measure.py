@@ -55,7 +55,7 @@ class _Measurement:
         reference, target = self.reference, self.target
         if caveat := reference.caveat or target.caveat:
             return {"status": "not_comparable", "note": caveat}
-        can_permute = could_be_channels_last(reference.shape, target.shape)
+        can_permute = not target.has_known_layout and could_be_channels_last(reference.shape, target.shape)
         permute = can_permute and self.task.target_layout == "nhwc"
         if not permute and not fits(reference.shape, target.shape):
             note = f"{list(reference.shape)} against {list(target.shape)}"

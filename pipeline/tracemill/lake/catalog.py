@@ -45,6 +45,16 @@ def all_views() -> dict[str, View]:
     return {name: views[name] for name in TopologicalSorter(needs).static_order()}
 
 
+def views_behind(sql: str) -> list[View]:
+    """The views that a query may use, each after those that it reads."""
+    views = all_views()
+    needed = views.keys() & re.findall(r"\w+", sql.lower())
+    for name in reversed(views):
+        if name in needed:
+            needed.update(_RELATION.findall(views[name].statement))
+    return [view for name, view in views.items() if name in needed]
+
+
 def public_views() -> dict[str, View]:
     """The views that users are promised, by topic and name."""
     ordered = sorted(all_views().values(), key=lambda view: (view.topic, view.name))

@@ -11,11 +11,14 @@ from typing import Any
 import duckdb
 
 from tracemill.errors import QueryError, unknown_name
+from tracemill.lake.catalog import all_views, public_views, views_behind
 from tracemill.lake.manifest import Manifest
-from tracemill.lake.script import bindings, definitions, unbindings
+from tracemill.lake.script import bindings, empty_relations, unbindings
 from tracemill.lake.store import Store
 
 Row = dict[str, Any]
+
+_LISTS_VIEWS = re.compile(r"\b(?:show|pragma|information_schema|duckdb_\w+|sqlite_\w+)\b", re.IGNORECASE)
 
 
 class Database:
@@ -25,19 +28,24 @@ class Database:
         self.manifest = store.read()
         self._runs = [runs] if isinstance(runs, str) else runs
         self._stamp: object = None
+        self._defined: set[str] = set()
         for run in self._runs or ():
             self.require_run(run)
         # Spills go neither to the working folder, which may hold dumps, nor to the lake, which may be read-only.
         spill = tempfile.mkdtemp(prefix="tracemill-")
         self._clean_up = weakref.finalize(self, shutil.rmtree, spill, ignore_errors=True)
         self._connection = duckdb.connect(config={"temp_directory": spill, "autoinstall_known_extensions": False})
-        self._connection.execute("SET enable_progress_bar = false;" + "\n".join(definitions()))
+        self._connection.execute("SET enable_progress_bar = false;" + "\n".join(empty_relations()))
 
     @contextmanager
-    def current(self) -> Iterator[duckdb.DuckDBPyConnection]:
-        """The connection, bound to the latest commit, whose files stay in place until the block ends."""
+    def current(self, sql: str | None = "") -> Iterator[duckdb.DuckDBPyConnection]:
+        """The connection, bound to the latest commit, whose files stay in place until the block ends.
+
+        Creating every view takes a second, so it has those that `sql` needs; all of them for None.
+        """
         with self.store.reading():
             try:
+                self._define(sql)
                 if (stamp := self.store.stamp()) != self._stamp:
                     self._bind(self.store.read())
                     self._stamp = stamp
@@ -48,7 +56,7 @@ class Database:
                 raise QueryError(_explained(error)) from None
 
     def rows(self, sql: str, *parameters: object) -> list[Row]:
-        with self.current() as connection:
+        with self.current(sql) as connection:
             result = connection.execute(sql, parameters)
             names = [column[0] for column in result.description]
             return [dict(zip(names, values, strict=True)) for values in result.fetchall()]
@@ -61,6 +69,12 @@ class Database:
         self._connection.close()
         self._clean_up()
 
+    def _define(self, sql: str | None) -> None:
+        for view in all_views().values() if sql is None or _LISTS_VIEWS.search(sql) else views_behind(sql):
+            if view.name not in self._defined:
+                self._connection.execute(view.statement)
+                self._defined.add(view.name)
+
     def _bind(self, manifest: Manifest) -> None:
         self.manifest = manifest
         visible = manifest if self._runs is None else manifest.narrowed_to(self._runs)
@@ -70,6 +84,8 @@ class Database:
 
 def _explained(error: duckdb.Error) -> str:
     message = str(error)
+    if missing := re.search(r"Table with name \"?(\w+)\"? does not exist", message):
+        return str(unknown_name("view", missing[1], public_views()))
     is_about_a_file = isinstance(error, duckdb.IOException | duckdb.InvalidInputException)
     if is_about_a_file and re.search(r"/(?:data/run=|comparisons/)", message):
         return f"{message}\nA file of the lake is missing or damaged. Remove that run, and ingest it again."

@@ -70,6 +70,7 @@ TENSORS = Table(
         "scales": "DOUBLE[]",
         "zero_points": "DOUBLE[]",
         "channel_stride": "BIGINT",
+        "has_known_layout": "BOOLEAN",
         "caveat": "VARCHAR",
         "storage": "VARCHAR",
         "value_offset": "BIGINT",

@@ -51,16 +51,15 @@ _MANIFEST_TABLES = {
 
 def portable_script(manifest: Manifest) -> str:
     """The text of `views.sql`, with paths relative to the lake."""
-    return "\n\n".join([_HEADING, *definitions(), *bindings(manifest, None)]) + "\n"
+    views = (view.statement for view in all_views().values())
+    return "\n\n".join([_HEADING, *empty_relations(), *views, *bindings(manifest, None)]) + "\n"
 
 
-def definitions() -> Iterator[str]:
-    """Create every view over empty relations. Binding a view to real files opens one, which adds up."""
+def empty_relations() -> Iterator[str]:
+    """Views are created over these first: binding a view to real files opens one, which adds up."""
     for name, columns in _MANIFEST_TABLES.items():
         yield _manifest_table(name, columns, [])
     yield from unbindings()
-    for view in all_views().values():
-        yield view.statement
 
 
 def unbindings() -> Iterator[str]:

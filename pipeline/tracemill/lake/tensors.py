@@ -20,6 +20,7 @@ class StoredTensor:
     call: int | None
     dtype: str
     shape: tuple[int, ...]
+    has_known_layout: bool
     caveat: str | None
     is_finite: bool
     # The extremes of the finite values; 0 if there are none.
@@ -79,7 +80,7 @@ def load_tensor(database: Database, run: str, name: str, wanted: dict[str, int |
     return values if tensor.values.quantisation else values.astype(numpy_dtype(tensor.dtype), copy=False)
 
 
-_PLAIN_FIELDS = ("source_id", "tensor_id", "name", "file", "step", "rank", "call", "dtype", "caveat")
+_PLAIN_FIELDS = ("source_id", "tensor_id", "name", "file", "step", "rank", "call", "dtype", "has_known_layout", "caveat")
 
 
 def _quantisation(row: Row) -> Quantisation | None:

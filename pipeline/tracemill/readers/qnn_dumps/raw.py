@@ -56,7 +56,9 @@ def read(source: Source, sink: Sink) -> None:
             for dump in sorted(dumps, key=_preference):
                 count_before = writer.count
                 with writer.reading(dump.file), dump.file.open() as stream:
-                    writer.add(_tensor(dump, stream, sink))
+                    tensor = _tensor(dump, stream, sink)
+                    tensor.has_known_layout = bool(dump.description) and catalogue.has_axis_order
+                    writer.add(tensor)
                 if writer.count > count_before:
                     _note_assumptions(dump, len(dumps), catalogue, sink)
                     break

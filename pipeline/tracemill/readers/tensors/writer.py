@@ -47,6 +47,8 @@ class Tensor:
     # Other keys by which to find a partner, surest first, each as "kind:value"; the kind is shown as `matched_by`.
     aliases: Sequence[str] | None = None
     quantisation: Quantisation | None = None
+    # Whether the dump recorded its axis order, which the reader has undone; --target-layout then leaves it alone.
+    has_known_layout: bool = False
     # Why its values cannot be compared as they stand, such as a missing scale.
     caveat: str | None = None
 
