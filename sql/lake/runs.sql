@@ -7,6 +7,7 @@
 -- ranks       Distinct ranks that they name.
 -- size_bytes  The size of those files as they were stored.
 -- problems    Sources that are partial or failed.
+-- tags        Its labels from --tag, as a map: tags['key'].
 -- roots       The paths that were ingested.
 CREATE VIEW runs AS
 SELECT
@@ -17,6 +18,7 @@ SELECT
     count(DISTINCT rank) AS ranks,
     sum(size_bytes) FILTER (has_data)::BIGINT AS size_bytes,
     count(*) FILTER (status <> 'ok') AS problems,
+    any_value(tags) AS tags,
     any_value(roots) AS roots
 FROM (SELECT *, status IN ('ok', 'partial') AS has_data FROM raw_sources WHERE status <> 'skipped')
 JOIN raw_runs USING (run)

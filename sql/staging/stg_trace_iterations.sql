@@ -61,6 +61,7 @@ SELECT
     CASE WHEN (marker <> 'ProfilerStep' OR step = lag(step) OVER in_order + 1) AND finish_ns >= earlier_finish_ns
         THEN finish_ns - earlier_finish_ns
     END AS period_ns,
-    coalesce(looks_empty, false) AND device_ns IS NULL AS is_stub
+    coalesce(looks_empty, false) AND device_ns IS NULL AS is_stub,
+    marker = 'model_run' AND step = 0 AS is_cold
 FROM steps
 WINDOW in_order AS (PARTITION BY run, source_id, marker ORDER BY start_ns, event_id);

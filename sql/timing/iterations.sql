@@ -15,11 +15,19 @@
 -- period_ns    From the previous step's finish to this one's, device work included; NULL for the first in a source,
 --              after a stretch that was not recorded, and for one that finishes before an earlier step does.
 -- is_stub      The all but empty last step that a profiler closes as it stops.
+-- is_cold      The first inference after a model was loaded, which is often several times slower.
 CREATE VIEW iterations AS
-SELECT run, source_id, rank, marker, is_training, step, start_ns, host_ns, device_ns, e2e_ns, period_ns, is_stub
+SELECT
+    run, source_id, rank, marker, is_training, step, start_ns, host_ns, device_ns, e2e_ns, period_ns,
+    coalesce(is_stub, false) AS is_stub,
+    coalesce(is_cold, false) AS is_cold
 FROM (
     SELECT * FROM stg_trace_iterations
     UNION ALL BY NAME
-    SELECT * FROM stg_npu_iterations
+    SELECT * FROM stg_etdump_iterations
+    UNION ALL BY NAME
+    SELECT * FROM stg_qnn_iterations
+    UNION ALL BY NAME
+    SELECT * FROM stg_qaic_iterations
 )
 ORDER BY run, rank, source_id, marker, step;

@@ -20,6 +20,10 @@ SELECT
 FROM (
     SELECT * FROM stg_trace_op_times
     UNION ALL BY NAME
-    SELECT * FROM stg_npu_op_times
+    SELECT * FROM stg_etdump_op_times
+    UNION ALL BY NAME
+    SELECT * FROM stg_qnn_op_times
+    UNION ALL BY NAME
+    SELECT * FROM stg_qaic_op_times
 )
 ORDER BY run, place, share DESC, op;

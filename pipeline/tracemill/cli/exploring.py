@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tracemill.cli.options import FormatOption, LakeOption, OutputOption
+from tracemill.cli.options import FormatOption, LakeOption, OutputOption, parse_tags
 from tracemill.errors import unknown_name
 
 
@@ -43,16 +43,25 @@ def show(
         write_query(opened.database, *opened.view_query(view, run), output_format, output)
 
 
-def runs(output_format: FormatOption = None, output: OutputOption = None, lake: LakeOption = None) -> None:
+def runs(
+    tags: Annotated[list[str] | None, Option("--tag", metavar="KEY=VALUE", help="Only runs with this tag.")] = None,
+    output_format: FormatOption = None,
+    output: OutputOption = None,
+    lake: LakeOption = None,
+) -> None:
     """List the runs in the lake.
 
     Example: tracemill runs --format json
     """
-    if output_format or output:
-        show("runs", None, output_format, output, lake)
-    else:
-        # The roots would push the table past 80 columns.
-        query("SELECT * EXCLUDE (roots) FROM runs", lake=lake)
+    from tracemill.api import Lake
+    from tracemill.cli.output import write_query
+
+    wanted = parse_tags(tags)
+    # For people, the roots would push the table past 80 columns.
+    columns = "*" if output_format or output else "* EXCLUDE (roots) REPLACE (nullif(tags, MAP {}) AS tags)"
+    sql = f"SELECT {columns} FROM runs WHERE {' AND '.join(['true', *['tags[?] = ?'] * len(wanted)])}"
+    with Lake(lake) as opened:
+        write_query(opened.database, sql, [text for tag in wanted.items() for text in tag], output_format, output)
 
 
 def views(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from tracemill.cli.options import JobsOption, LakeOption
+from tracemill.cli.options import JobsOption, LakeOption, parse_tags
 from tracemill.compare.options import CompareOptions
 from tracemill.errors import TracemillError, UsageError, unknown_name
 
@@ -20,6 +20,11 @@ Strict = Annotated[bool, Option("--strict", help="Exit with 1 also if anything w
 StepMarker = Annotated[
     str | None, Option(metavar="NAME", help="Take spans named NAME or NAME#N as the steps, not the profiler's own.")
 ]
+ClockMhz = Annotated[float | None, Option(metavar="MHZ", help="The NPU's clock, where a capture has only cycles.")]
+TickNs = Annotated[float | None, Option(metavar="NS", help="The length of an ETDump's tick, if it is not 1 ns.")]
+Etrecord = Annotated[Path | None, Option(metavar="FILE", help="The ETRecord, if it is not beside the ETDump.")]
+DebugBuffer = Annotated[Path | None, Option(metavar="FILE", help="The debug buffer, if it is not beside the ETDump.")]
+Tags = Annotated[list[str] | None, Option("--tag", metavar="KEY=VALUE", help="Label the runs. May be repeated.")]
 Append = Annotated[bool, Option("--append", help="If a folder was refilled, keep its old sources too.")]
 Mirror = Annotated[bool, Option("--mirror", help="Drop the sources whose files are gone, once all the rest is read.")]
 RunPrefix = Annotated[str, Option(metavar="TEXT", help="Put this before each run's name.", show_default=False)]
@@ -32,6 +37,11 @@ def ingest(
     jobs: JobsOption = None,
     strict: Strict = False,
     step_marker: StepMarker = None,
+    clock_mhz: ClockMhz = None,
+    tick_ns: TickNs = None,
+    etrecord: Etrecord = None,
+    debug_buffer: DebugBuffer = None,
+    tags: Tags = None,
     append: Append = False,
     mirror: Mirror = False,
     run_prefix: RunPrefix = "",
@@ -56,6 +66,11 @@ def run(
     jobs: JobsOption = None,
     strict: Strict = False,
     step_marker: StepMarker = None,
+    clock_mhz: ClockMhz = None,
+    tick_ns: TickNs = None,
+    etrecord: Etrecord = None,
+    debug_buffer: DebugBuffer = None,
+    tags: Tags = None,
     append: Append = False,
     mirror: Mirror = False,
     run_prefix: RunPrefix = "",
@@ -83,6 +98,7 @@ def _ingest(arguments: dict[str, Any]) -> "IngestResult":
     from tracemill.ingestion import command
 
     taken = {name: value for name, value in arguments.items() if name in signature(command.ingest).parameters}
+    taken["tags"] = parse_tags(arguments["tags"])
     with progress_bar("Reading") as on_progress:
         result = command.ingest(**taken, on_progress=on_progress)
     print_outcomes(result)

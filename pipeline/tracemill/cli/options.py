@@ -6,6 +6,8 @@ from typing import Annotated
 
 from typer import Option
 
+from tracemill.errors import UsageError
+
 
 class OutputFormat(StrEnum):
     TABLE = "table"
@@ -24,3 +26,13 @@ FormatOption = Annotated[
     Option("--format", "-f", help="table has human units; the others are raw. [default: by --output, else table]"),
 ]
 OutputOption = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")]
+
+
+def parse_tags(texts: list[str] | None) -> dict[str, str]:
+    tags = {}
+    for text in texts or ():
+        key, equals, value = text.partition("=")
+        if not (key and equals):
+            raise UsageError(f"--tag takes KEY=VALUE, not '{text}'.")
+        tags[key] = value
+    return tags

@@ -12,7 +12,7 @@ from tracemill.compare.sums import Tolerance
 from tracemill.errors import LakeError, TracemillError
 from tracemill.lake.database import Database
 from tracemill.lake.manifest import ComparisonRecord
-from tracemill.lake.schema import TENSOR_PAIRS
+from tracemill.lake.schema.tensors import TENSOR_PAIRS
 from tracemill.lake.tables import TableWriter
 from tracemill.lake.tensors import StoredTensor, stored_tensors
 from tracemill.workers import WorkerDied, choose_executor

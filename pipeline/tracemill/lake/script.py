@@ -9,7 +9,8 @@ import msgspec
 
 from tracemill.lake.catalog import all_views
 from tracemill.lake.manifest import ComparisonRecord, Manifest, SourceRecord, digest
-from tracemill.lake.schema import TABLES, VALUE_TABLES, Table
+from tracemill.lake.schema import TABLES, Table
+from tracemill.lake.schema.tensors import VALUE_TABLES
 
 _HEADING = "-- Written by tracemill at every commit. From this folder: duckdb -init views.sql"
 

@@ -10,7 +10,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tracemill.lake.schema import VALUE_TABLES, Table
+from tracemill.lake.schema import Table
+from tracemill.lake.schema.tensors import VALUE_TABLES
 
 ROW_GROUP_ROWS = 1 << 17
 

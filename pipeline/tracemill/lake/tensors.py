@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tracemill.errors import UsageError, unknown_name
 from tracemill.lake.database import Database, Row
-from tracemill.lake.schema import VALUE_TABLES
+from tracemill.lake.schema.tensors import VALUE_TABLES
 from tracemill.lake.values import Array, Quantisation, StoredValues, ValueReader, numpy_dtype
 
 
@@ -80,7 +80,18 @@ def load_tensor(database: Database, run: str, name: str, wanted: dict[str, int |
     return values if tensor.values.quantisation else values.astype(numpy_dtype(tensor.dtype), copy=False)
 
 
-_PLAIN_FIELDS = ("source_id", "tensor_id", "name", "file", "step", "rank", "call", "dtype", "has_known_layout", "caveat")
+_PLAIN_FIELDS = (
+    "source_id",
+    "tensor_id",
+    "name",
+    "file",
+    "step",
+    "rank",
+    "call",
+    "dtype",
+    "has_known_layout",
+    "caveat",
+)
 
 
 def _quantisation(row: Row) -> Quantisation | None:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from tracemill.lake.schema import VALUE_TABLES
+from tracemill.lake.schema.tensors import VALUE_TABLES
 from tracemill.lake.tables import TableWriter
 
 Array = NDArray[Any]

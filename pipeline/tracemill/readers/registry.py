@@ -1,21 +1,20 @@
 """Every format, in the order in which a file is tried against them."""
 
-from tracemill.readers import chrome, onnx, pytorch, qnn, qnn_dumps, statistics, tensors
+from tracemill.readers import chrome, etdump, onnx, pytorch, qaic, qnn, qnn_dumps, statistics, tensors
 from tracemill.readers.format import Format, Refusal
 
-# Formats with an exact signature come first, and those that merely look like a Chrome trace come before it.
+# QAIC is first, since nothing in its verifier's folders may be opened as a dump. Chrome traces are last, since
+# several other formats look like one.
 REGISTRY: tuple[Format | Refusal, ...] = (
-    tensors.NPY,
-    tensors.NPZ,
-    tensors.SAFETENSORS,
+    *qaic.FORMATS,
+    *etdump.FORMATS,
+    *tensors.FORMATS,
     *pytorch.FORMATS,
     *qnn_dumps.FORMATS,
     *statistics.FORMATS,
+    *qnn.FORMATS,
     *onnx.FORMATS,
-    qnn.OPTRACE,
-    qnn.OTHER_ARTIFACT,
-    chrome.EXECUTION_TRACE,
-    chrome.CHROME_TRACE,
+    *chrome.FORMATS,
 )
 
 FORMATS = {entry.name: entry for entry in REGISTRY if isinstance(entry, Format)}

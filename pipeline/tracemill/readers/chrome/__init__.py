@@ -40,3 +40,5 @@ EXECUTION_TRACE = Refusal(
     _is_execution_trace,
     "a PyTorch execution trace (Chakra), which holds a graph and no timeline; ingest the profiler's trace instead",
 )
+
+FORMATS = (EXECUTION_TRACE, CHROME_TRACE)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracemill.errors import BadInputError
-from tracemill.lake.schema import TRACE_EVENTS, TRACE_HEADERS
+from tracemill.lake.schema.traces import TRACE_EVENTS, TRACE_HEADERS
 from tracemill.readers.chrome.columns import Spool
 from tracemill.readers.chrome.header import Header, lookup, lookup_integer
 from tracemill.readers.chrome.nesting import Array, Nesting, Shape

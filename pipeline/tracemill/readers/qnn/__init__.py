@@ -28,3 +28,5 @@ OTHER_ARTIFACT = Refusal(
     lambda probe: _artifact_type(probe) in (b"QHAS", b"RUN_TRACE", b"HTP_GRAPH"),
     "a QNN profile other than an optrace",
 )
+
+FORMATS: tuple[Format | Refusal, ...] = (OPTRACE, OTHER_ARTIFACT)

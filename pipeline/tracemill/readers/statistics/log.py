@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracemill.errors import BadInputError
-from tracemill.lake.schema import TENSOR_STATS
+from tracemill.lake.schema.tensors import TENSOR_STATS
 from tracemill.readers.files import CutOffError, InputFile
 from tracemill.readers.format import Source
 from tracemill.readers.sink import Sink

@@ -32,3 +32,5 @@ SAFETENSORS = Format(
     bundle=by_folder,
     suffixes=(".safetensors",),
 )
+
+FORMATS = (NPY, NPZ, SAFETENSORS)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tracemill.errors import BadInputError
 from tracemill.lake.manifest import printable
-from tracemill.lake.schema import TENSORS
+from tracemill.lake.schema.tensors import TENSORS
 from tracemill.lake.values import Array, Quantisation, ValueWriter, storage_for, widen
 from tracemill.readers.files import InputFile
 from tracemill.readers.format import Source

@@ -1,5 +1,5 @@
 -- One row a run and QNN op, in the columns of op_times.
-CREATE VIEW stg_npu_op_times AS
+CREATE VIEW stg_qnn_op_times AS
 SELECT
     run, 'device' AS place, op, min(op_type) AS op_type,
     count(DISTINCT source_id) AS calls,

@@ -1,54 +1,6 @@
-"""The Parquet tables of a lake. SQL sees each as the view `raw_<name>`, with `run` and `source_id` in front.
+"""Tensors, their statistics and their comparisons."""
 
-Types are DuckDB's, so that a lake can be planned and opened without importing Arrow.
-"""
-
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
-
-TABLES: dict[str, "Table"] = {}
-
-
-@dataclass(frozen=True)
-class Table:
-    name: str
-    columns: Mapping[str, str]
-    # A comparison's tables have `comparison_id` where a source's have `run` and `source_id`.
-    owner: Literal["source", "comparison"] = "source"
-    # Columns with few repeats, for which a dictionary is wasted work.
-    high_cardinality: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        TABLES[self.name] = self
-
-
-_EVENT_LABELS = {"ph": "VARCHAR", "category": "VARCHAR", "name": "VARCHAR", "pid": "VARCHAR", "tid": "VARCHAR"}
-_EVENT_DETAILS = {
-    "correlation": "BIGINT",
-    "args": "JSON",
-    "link_id": "JSON",
-    "binding": "VARCHAR",
-    "scope": "VARCHAR",
-    "extra": "JSON",
-}
-
-TRACE_EVENTS = Table(
-    "trace_events",
-    {"event_id": "BIGINT", "parent_id": "BIGINT", "rank": "INTEGER"}
-    | _EVENT_LABELS
-    | {"ts_ns": "BIGINT", "dur_ns": "BIGINT"}
-    | _EVENT_DETAILS,
-    high_cardinality=("event_id", "parent_id", "ts_ns", "dur_ns", "correlation", "args", "link_id", "extra"),
-)
-
-TRACE_HEADERS = Table("trace_headers", {"key": "VARCHAR", "value": "JSON"})
-
-OPTRACE_EVENTS = Table(
-    "optrace_events",
-    {"event_id": "BIGINT"} | _EVENT_LABELS | {"ts_cycles": "BIGINT", "dur_cycles": "BIGINT"} | _EVENT_DETAILS,
-    high_cardinality=("event_id", "ts_cycles", "dur_cycles", "args", "link_id", "extra"),
-)
+from tracemill.lake.schema.table import Table
 
 TENSORS = Table(
     "tensors",

@@ -1,0 +1,1 @@
+"""Cloud AI 100 profiles."""

@@ -1,0 +1,1 @@
+"""QNN profiles other than the optrace."""

@@ -1,0 +1,5 @@
+"""To be filled."""
+
+from tracemill.readers.format import Format, Refusal
+
+FORMATS: tuple[Format | Refusal, ...] = ()

@@ -1,0 +1,3 @@
+-- One row a thing, to be filled.
+CREATE VIEW stg_etdump_op_times AS
+SELECT NULL::VARCHAR AS run WHERE false;
