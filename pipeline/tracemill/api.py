@@ -76,6 +76,8 @@ class Lake:
         target_layout: str | None = None,
         precision: str | None = None,
         mapping: Mapping[str, str] | None = None,
+        reference_timing: str | None = None,
+        target_timing: str | None = None,
         jobs: int | None = None,
     ) -> "pl.DataFrame":
         """Pair two runs' tensors, store the result, and return its rows of `op_precision`.
@@ -84,7 +86,9 @@ class Lake:
         """
         from tracemill.compare.command import compare
 
-        options = CompareOptions(atol, rtol, target_layout, precision, dict(mapping or {}))
+        options = CompareOptions(
+            atol, rtol, target_layout, precision, dict(mapping or {}), reference_timing, target_timing
+        )
         compare(self.database, reference, target, options, jobs)
         return self.sql("SELECT * FROM op_precision WHERE reference_run = ? AND target_run = ?", [reference, target])
 

@@ -27,6 +27,10 @@ def compare(
         Path | None,
         Option("--map", "--mapping", metavar="FILE", help="JSON or CSV that takes reference names to target names."),
     ] = None,
+    reference_timing: Annotated[
+        str | None, Option(metavar="RUN", help="Take the reference's times from this run, since dumping slows a run.")
+    ] = None,
+    target_timing: Annotated[str | None, Option(metavar="RUN", help="Take the target's times from this run.")] = None,
     fail_on_divergence: Annotated[
         bool, Option("--fail-on-divergence", help="Exit with 1 on a fault, or a pair that cannot be compared.")
     ] = False,
@@ -41,16 +45,19 @@ def compare(
 
     Example: tracemill compare distilgpt2_fp32 distilgpt2_fault
     """
+    from tracemill.cli.tradeoffs import print_tradeoffs
     from tracemill.cli.verdict import Verdict
     from tracemill.compare import command
     from tracemill.compare.mapping import read_mapping
     from tracemill.lake.database import Database
     from tracemill.lake.store import Store
 
-    options = CompareOptions(atol, rtol, target_layout, precision, read_mapping(mapping) if mapping else {})
+    names = read_mapping(mapping) if mapping else {}
+    options = CompareOptions(atol, rtol, target_layout, precision, names, reference_timing, target_timing)
     database = Database(Store(lake), [reference, target])
     command.compare(database, reference, target, options, jobs)
     verdict = Verdict(database, reference, target)
     verdict.print()
+    print_tradeoffs(database, reference, target)
     if not verdict.passes(fail_on_divergence, min_sqnr):
         raise Exit(1)

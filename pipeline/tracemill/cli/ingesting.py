@@ -108,6 +108,7 @@ def _ingest(arguments: dict[str, Any]) -> "IngestResult":
 def _summarise(runs: list[str], compare: list[str], prefix: str, jobs: int | None, lake: Path | None) -> bool:
     from tracemill.cli.summary import print_summaries
     from tracemill.cli.terminal import complain, say
+    from tracemill.cli.tradeoffs import print_tradeoffs
     from tracemill.cli.verdict import Verdict
     from tracemill.compare import command
     from tracemill.lake.database import Database
@@ -127,6 +128,7 @@ def _summarise(runs: list[str], compare: list[str], prefix: str, jobs: int | Non
     for reference, target in compared:
         say()
         Verdict(database, reference, target).print()
+        print_tradeoffs(database, reference, target)
     return len(compared) == len(pairs)
 
 

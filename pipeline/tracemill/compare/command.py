@@ -27,6 +27,8 @@ def compare(database: Database, reference: str, target: str, options: CompareOpt
     store = database.store
     store.sweep()
     with database.current(), store.workspace() as workspace:
+        for run in filter(None, (options.reference_timing, options.target_timing)):
+            database.require_run(run)
         versions = {run: database.manifest.run_version(run) for run in (reference, target)}
         sides = [_tensors_of(database, run) for run in (reference, target)]
         pairs = pair_tensors(sides[0], sides[1], options.mapping)

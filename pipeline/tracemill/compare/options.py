@@ -21,6 +21,9 @@ class CompareOptions:
     target_layout: str | None = None
     precision: str | None = None
     mapping: Mapping[str, str] = field(default_factory=dict)
+    # The runs whose times go with each side, where those are not the runs of the tensors.
+    reference_timing: str | None = None
+    target_timing: str | None = None
 
     def __post_init__(self) -> None:
         if not (0 <= self.atol < math.inf and 0 <= self.rtol < math.inf):

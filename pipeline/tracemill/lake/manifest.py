@@ -69,6 +69,12 @@ class ComparisonRecord(msgspec.Struct):
     tables: dict[str, list[str]]
 
     @property
+    def runs(self) -> list[str]:
+        """Every run that its views read. Times are joined live, so a change to a timing run does not retire it."""
+        timings = (self.options.get(option) for option in ("reference_timing", "target_timing"))
+        return [self.reference, self.target, *filter(None, timings)]
+
+    @property
     def comparison_id(self) -> str:
         return digest(self.reference, self.target)
 
@@ -101,7 +107,7 @@ class Manifest(msgspec.Struct):
     def narrowed_to(self, runs: Collection[str]) -> "Manifest":
         """Keep these runs, and those that they were compared with."""
         comparisons = [c for c in self.comparisons if c.reference in runs or c.target in runs]
-        kept = {*runs, *(run for comparison in comparisons for run in comparison.run_versions)}
+        kept = {*runs, *(run for comparison in comparisons for run in comparison.runs)}
         return Manifest(
             runs={name: run for name, run in self.runs.items() if name in kept},
             sources={key: source for key, source in self.sources.items() if source.run in kept},

@@ -1,0 +1,77 @@
+-- One row an op that has both a time and an error: what its precision buys, and what it costs. Ops that add much
+-- noise and save little time are the ones to put back to higher precision, which costs about saved_ns each. A tensor
+-- finds its time by the node that made it, else by its name.
+--
+-- reference_run     The run that is taken to be right.
+-- target_run        The run under test.
+-- op                As in op_precision.
+-- module            The PyTorch module path, where one is known.
+-- timed_op          The op of op_times that it was joined to.
+-- time_share        Its part of the target's op time, from 0 to 1.
+-- target_ns         Its mean time in one inference or step of the target's timing run.
+-- reference_ns      The same for the reference; NULL if that has no time for it.
+-- saved_ns          reference_ns - target_ns. Ops that only quantise or dequantise have their own times, in op_times.
+-- target_cycles     Its mean cycles, on an NPU.
+-- reference_cycles  The same for the reference.
+-- saved_cycles      reference_cycles - target_cycles.
+-- sqnr_db           Its worst SQNR over the steps and ranks.
+-- added_error_db    As in op_precision: the mean over the steps and ranks. NULL if the order is unknown.
+-- added_noise       Likewise. The rows are ordered by it.
+CREATE VIEW op_tradeoffs AS
+WITH errors AS (
+    SELECT
+        reference_run, target_run, op, any_value(module) AS module, any_value(target_name) AS target_name,
+        min(sqnr_db) AS sqnr_db, avg(added_error_db) AS added_error_db, avg(added_noise) AS added_noise
+    FROM op_precision
+    WHERE status = 'compared'
+    GROUP BY ALL
+),
+nodes AS (
+    SELECT run, name, any_value(alias[6:]) AS node
+    FROM (SELECT run, name, unnest(aliases) AS alias FROM raw_tensors)
+    WHERE starts_with(alias, 'node:')
+    GROUP BY ALL
+),
+-- Each side tries its own node and name first, then its partner's.
+candidates AS (
+    SELECT reference_run, target_run, op, side, timing_run, unnest(names) AS name, generate_subscripts(names, 1) AS choice
+    FROM (
+        SELECT
+            reference_run, target_run, op,
+            unnest(['reference', 'target']) AS side,
+            unnest([
+                coalesce(options ->> 'reference_timing', reference_run), coalesce(options ->> 'target_timing', target_run)
+            ]) AS timing_run,
+            unnest([[own.node, op, theirs.node, target_name], [theirs.node, target_name, own.node, op]]) AS names
+        FROM errors
+        JOIN raw_comparisons USING (reference_run, target_run)
+        LEFT JOIN nodes AS own ON own.run = reference_run AND own.name = op
+        LEFT JOIN nodes AS theirs ON theirs.run = target_run AND theirs.name = target_name
+    )
+),
+timed AS (
+    SELECT *, count(*) OVER (PARTITION BY run, sanitised) = 1 AS is_unambiguous FROM stg_timed_ops
+),
+times AS (
+    SELECT reference_run, target_run, op, side, timed_op, module AS timed_module, time_ns, time_cycles, share
+    FROM candidates
+    JOIN timed ON run = timing_run AND sanitised = trim(regexp_replace(name, '[^\pL\pN]+', '_', 'g'), '_')
+    WHERE timed_op = name OR is_unambiguous
+    QUALIFY row_number() OVER (PARTITION BY reference_run, target_run, op, side ORDER BY timed_op <> name, choice) = 1
+)
+SELECT
+    reference_run, target_run, op,
+    coalesce(errors.module, target.timed_module) AS module,
+    target.timed_op,
+    target.share AS time_share,
+    target.time_ns AS target_ns,
+    reference.time_ns AS reference_ns,
+    reference.time_ns - target.time_ns AS saved_ns,
+    target.time_cycles AS target_cycles,
+    reference.time_cycles AS reference_cycles,
+    reference.time_cycles - target.time_cycles AS saved_cycles,
+    sqnr_db, added_error_db, added_noise
+FROM errors
+JOIN (SELECT * FROM times WHERE side = 'target') AS target USING (reference_run, target_run, op)
+LEFT JOIN (SELECT * FROM times WHERE side = 'reference') AS reference USING (reference_run, target_run, op)
+ORDER BY reference_run, target_run, added_noise DESC NULLS LAST, sqnr_db, op;
