@@ -1,0 +1,110 @@
+"""Read a CSV table as a tool wrote it, or as a spreadsheet saved it again."""
+
+import csv
+import math
+import re
+from collections.abc import Iterator, Sequence
+
+from tracemill.errors import BadInputError
+from tracemill.readers.files import InputFile
+
+_DELIMITERS = ",;\t|"
+_MISSING = frozenset({"", "n/a", "#n/a", "na"})
+_PLAIN = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+(?:[eE][+-]?\d+)?", re.ASCII)
+_GROUPED = re.compile(r"([+-]?[1-9]\d{0,2}([,.' ])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?", re.ASCII)
+_ONE_GROUP = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}", re.ASCII)
+_TYPOGRAPHY = str.maketrans("\u00a0\u202f\u2009\u2019\u2212", "   '-")
+_MAX_NUMBER_LENGTH = 64
+
+
+def read_table(file: InputFile, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yield the line number and cells of each row after the first that has all the `required` headings.
+
+    Those match in any case and spacing, and are keyed as the caller spells them. Empty rows and repeats of the
+    headings are left out; the cells that a short row lacks are empty.
+    """
+    lines = file.lines()
+    first, delimiter, headings = _find_headings(lines, required)
+    folded = [_folded(heading) for heading in headings]
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    try:
+        for raw_cells in reader:
+            line, cells = first + reader.line_num, [cell.strip() for cell in raw_cells]
+            if not any(cells) or (_folded(cells[0]) == folded[0] and [_folded(cell) for cell in cells] == folded):
+                continue
+            if any(cells[len(headings) :]):
+                raise BadInputError(
+                    f"line {line} has {len(cells)} cells under {len(headings)} headings; "
+                    f"put quotes around a value that holds {delimiter!r}"
+                )
+            cells += [""] * (len(headings) - len(cells))
+            yield line, {heading: cell for heading, cell in zip(headings, cells, strict=False) if heading}
+    except csv.Error as error:
+        raise BadInputError(f"line {first + reader.line_num} is not valid CSV: {error}") from None
+
+
+def parse_number(text: str) -> int | float | None:
+    """A number with either decimal mark, and any grouping of thousands. A lone point is a decimal point."""
+    text = text.translate(_TYPOGRAPHY).strip()
+    if text.lower() in _MISSING:
+        return None
+    if _PLAIN.fullmatch(text):
+        plain = text
+    elif _ONE_GROUP.fullmatch(text):
+        raise _ambiguous(text)
+    elif grouped := _GROUPED.fullmatch(text):
+        plain = grouped[1].replace(grouped[2], "") + (f".{grouped[3]}" if grouped[3] else "")
+    elif _DECIMAL_COMMA.fullmatch(text):
+        plain = text.replace(",", ".")
+    else:
+        raise BadInputError(f"{text[:40]!r} is not a number")
+    if len(plain) > _MAX_NUMBER_LENGTH or not math.isfinite(float(plain)):
+        raise BadInputError(f"the number {text[:40]!r} is out of range")
+    return int(plain) if plain.lstrip("+-").isdigit() else float(plain)
+
+
+def parse_whole_number(text: str) -> int | None:
+    """A number from a column that has no fractions, where `1,234` and `1.234` can only be thousands."""
+    text = text.strip()
+    if _ONE_GROUP.fullmatch(text):
+        if text.endswith("000"):
+            raise _ambiguous(text)
+        return int(text[:-4] + text[-3:])
+    number = parse_number(text)
+    if isinstance(number, float):
+        if "e" in text.lower():
+            raise BadInputError(f"{text!r} may have been rounded by a spreadsheet; use the file as the tool wrote it")
+        if not number.is_integer():
+            raise BadInputError(f"{text!r} is not a whole number")
+        return int(number)
+    return number
+
+
+def _ambiguous(text: str) -> BadInputError:
+    return BadInputError(
+        f"{text!r} is ambiguous, since {text[-4]!r} may mark decimals or thousands; "
+        "save the file with decimal points and no thousands separators"
+    )
+
+
+def _find_headings(lines: Iterator[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
+    spellings = {_folded(heading): heading for heading in required}
+    missing = list(required)
+    for number, line in enumerate(lines, start=1):
+        for delimiter in _DELIMITERS:
+            try:
+                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            except csv.Error:
+                continue
+            headings = [spellings.get(_folded(cell), cell.strip()) for cell in cells]
+            missing = min(missing, [heading for heading in required if heading not in headings], key=len)
+            if not missing:
+                if repeated := [heading for heading in required if headings.count(heading) > 1]:
+                    raise BadInputError(f"line {number} has the heading {repeated[0]!r} twice")
+                return number, delimiter, headings
+    raise BadInputError(f"no row has all the headings that are needed; missing: {', '.join(missing)}")
+
+
+def _folded(heading: str) -> str:
+    return " ".join(heading.replace("\ufeff", "").replace("_", " ").casefold().split())
