@@ -14,4 +14,6 @@ SELECT
     greatest(dur_ns - coalesce(children_ns, 0), 0) AS self_ns
 FROM stg_spans AS spans
 LEFT JOIN children USING (run, source_id, event_id)
-WHERE role IN ('operator', 'runtime', 'annotation', 'other') AND NOT starts_with(coalesce(name, ''), 'ProfilerStep#');
+WHERE role IN ('operator', 'runtime', 'annotation', 'other') AND NOT starts_with(coalesce(name, ''), 'ProfilerStep#')
+    -- The spans of a Cloud AI 100 trace count as device ops, in stg_qaic_op_times.
+    AND (role <> 'other' OR source_id NOT IN (SELECT source_id FROM stg_qaic_files));
