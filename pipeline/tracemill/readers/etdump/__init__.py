@@ -1,5 +1,15 @@
-"""To be filled."""
+"""ExecuTorch's ETDump, with its debug buffer and ETRecord."""
 
+from tracemill.readers.etdump.finding import bundles, is_dump_or_record
 from tracemill.readers.format import Format, Refusal
 
-FORMATS: tuple[Format | Refusal, ...] = ()
+FORMATS: tuple[Format | Refusal, ...] = (
+    Format(
+        "etdump",
+        is_dump_or_record,
+        "tracemill.readers.etdump.reader:read",
+        bundle=bundles,
+        options=("tick_ns", "clock_mhz", "etrecord", "debug_buffer"),
+        suffixes=(".etdp",),
+    ),
+)

@@ -1,0 +1,16 @@
+-- One row a top-level figure that QNN logged in an ETDump. Figures overlap, and their units differ: do not add them.
+--
+-- run          The run's name.
+-- source_id    Joins to sources.
+-- rank         The source's rank.
+-- step         As in iterations; NULL for a figure logged while loading.
+-- instruction  The delegate call's instruction.
+-- name         QNN's name for it, without the unit.
+-- value        The figure as it was logged.
+-- unit         us, cycles, bytes or count; NULL if the name does not say.
+-- dur_ns       The figure as a time: microseconds, or cycles under --clock-mhz.
+CREATE VIEW delegate_figures AS
+SELECT run, source_id, rank, step, instruction, label AS name, figure AS value, unit, dur_ns
+FROM stg_etdump_delegate_events
+WHERE NOT is_op
+ORDER BY run, source_id, event_id;
