@@ -174,3 +174,68 @@ def test_the_command_names_the_recorded_fault_and_gates_on_it(command):
     assert "h.3.ln_2" in faulty.stdout and "No fault found" in healthy.stdout
     verdict = command("query", "SELECT op FROM first_divergence", "--format", "json")
     assert json.loads(verdict.stdout) == [{"op": "h.3.mlp.c_fc"}]
+
+
+@pytest.mark.parametrize(("stand_in", "faults"), [(0, [("mask", "nonfinite")]), (-1e4, [])])
+def test_a_lost_mask_is_a_fault_and_a_finite_one_is_not(compared, stand_in, faults):
+    reference = LAYERS | {"mask": np.triu(np.full((6, 6), -np.inf), 1)}
+    target = LAYERS | {"mask": np.triu(np.full((6, 6), float(stand_in)), 1)}
+
+    assert rows(compared(target, reference), "SELECT op, kind FROM first_divergence") == faults
+
+
+def test_other_input_ids_are_blamed_for_the_error_after_them(compared):
+    ids = np.arange(32)
+
+    lake = compared({"ids": np.where(ids == 3, 9, ids)} | noisy(15, 15, 15, 15, 15), {"ids": ids} | LAYERS)
+
+    assert rows(lake, "SELECT op FROM first_divergence") == [("ids",)]
+
+
+@pytest.mark.parametrize(("decibels", "moved", "faults"), [(130, 32, [("top",)]), (130, 2, []), (45, 32, [])])
+def test_float32_rounding_explains_only_a_few_moved_indices(compared, decibels, moved, faults):
+    top = np.arange(32)
+
+    lake = compared(noisy(*[decibels] * 5) | {"top": top + (top < moved)}, LAYERS | {"top": top})
+
+    assert rows(lake, "SELECT op FROM first_divergence") == faults
+
+
+def test_early_lasting_noise_may_be_quantised_weights_and_says_so(compared):
+    reference = {f"op{index:02}": RNG.standard_normal(256) for index in range(40)}
+    levels = [np.inf] * 3 + [45] * 27 + [8] * 10
+    target = {name: with_sqnr(values, db) for (name, values), db in zip(reference.items(), levels, strict=True)}
+    verdict = "SELECT op, confidence, reason LIKE '%--precision (such as int8)%' FROM first_divergence"
+
+    assert rows(compared(target, reference), verdict) == [("op03", "low", True)]
+    assert rows(compared(target, reference, precision="int8"), verdict) == [("op30", "high", False)]
+
+
+def test_a_lone_file_with_a_wrong_scale_is_a_fault(tmp_path, load):
+    for side, scale in {"reference": 1, "target": 1.25}.items():
+        (tmp_path / side).mkdir()
+        np.save(tmp_path / side / "logits", LAYERS["head"] * scale)
+    lake = load(tmp_path / "reference", tmp_path / "target")
+    lake.compare("reference", "target")
+
+    ((op, reason),) = rows(lake, "SELECT op, reason FROM first_divergence")
+    assert op == "logits"
+    assert "times 1.25" in reason and "order" not in reason
+
+
+@pytest.mark.parametrize(("size", "faults"), [(1e-9, []), (0, [("residue",)])])
+def test_what_cancellation_leaves_is_no_fault_but_an_underflow_is(compared, size, faults):
+    target = noisy(*[130] * 5) | {"residue": size * RNG.standard_normal(64)}
+
+    lake = compared(target, LAYERS | {"residue": 1e-9 * RNG.standard_normal(64)})
+
+    assert rows(lake, "SELECT op FROM first_divergence") == faults
+
+
+def test_a_step_that_the_target_lacks_is_named(tmp_path, command):
+    for folder in ("whole/step_0", "whole/step_1", "cut/step_0"):
+        (tmp_path / folder).mkdir(parents=True)
+        np.save(tmp_path / folder / "x", LAYERS["head"])
+    command("ingest", tmp_path / "whole", tmp_path / "cut")
+
+    assert "The target has nothing for step 1 on rank 0." in command("compare", "whole", "cut").stdout

@@ -9,25 +9,29 @@
 -- step           Its step.
 -- rank           Its rank.
 -- seq            Its place in the execution order.
--- kind           nonfinite or error.
+-- kind           nonfinite (a new NaN or infinity, or a lost mask) or error.
 -- sqnr_db        Its SQNR.
 -- limit_db       The SQNR below which it counted as a fault.
--- confidence     high; medium: within 6 dB of the limit, or fewer than three tensors came before; low: none did, or
---                the order is unknown.
+-- confidence     high; medium: within 6 dB of the limit, or fewer than three tensors came before; low: none did, the
+--                order is unknown, or a lower precision than the dump shows would look the same.
 -- reason         A sentence with the figures.
 CREATE VIEW first_divergence AS
 WITH faults AS (
     SELECT
         *,
         count(DISTINCT op) OVER (PARTITION BY comparison_id, step) AS faulty_ops,
-        new_nonfinite_count > 0 AS is_nonfinite,
+        new_nonfinite_count > 0 OR is_mask_lost AS is_nonfinite,
         concat(
             '''', op, '''', ' at step ' || step, ' on rank ' || rank,
             CASE
-                WHEN is_nonfinite THEN printf(
+                WHEN new_nonfinite_count > 0 THEN printf(
                     ' has %d NaN or infinite value%s that the reference does not have',
                     new_nonfinite_count, if(new_nonfinite_count = 1, '', 's'))
-                WHEN is_discrete THEN ' holds other indices or flags, though nothing before it differs'
+                WHEN is_mask_lost THEN printf(
+                    ' has ordinary values in %d of the places that the reference masks with infinity',
+                    nonfinite_mismatches)
+                WHEN is_discrete THEN printf(
+                    ' holds other indices or flags (up to %.0f apart), which nothing before it explains', max_abs_error)
                 WHEN judged_db = '-inf'::DOUBLE
                     THEN printf(' reaches %.3g where the reference is all zero', max_abs_error * unit)
                 ELSE printf(' has an SQNR of %.1f dB (an error of %.3g%%)', judged_db, 100 * pow(10, -judged_db / 20))
@@ -53,12 +57,12 @@ SELECT
     CASE
         WHEN seq IS NULL THEN 'low'
         WHEN is_nonfinite THEN 'high'
-        WHEN history_count = 0 THEN 'low'
+        WHEN history_count = 0 OR could_be_precision THEN 'low'
         WHEN history_count < 3 OR judged_db > limit_db - 6 THEN 'medium'
         ELSE 'high'
     END AS confidence,
     concat(
-        CASE WHEN seq IS NULL THEN printf(
+        CASE WHEN seq IS NULL AND judged_count IS DISTINCT FROM 1 THEN printf(
             'Neither dump records the execution order, so tracemill cannot tell which came first; %s ',
             if(faulty_ops = 1, 'only one tensor stands out:', faulty_ops || ' tensors are faulty, and the worst,'))
         END,
@@ -74,13 +78,17 @@ SELECT
             THEN printf('; rounding to the run''s precision (%s) leaves %.0f dB', precision, precision_db)
         END,
         '.',
-        CASE WHEN is_scale_error AND NOT is_nonfinite
-            THEN printf(' It is the reference times %.4g.', sum_products / sum_squared_reference)
+        CASE
+            WHEN is_nonfinite OR is_discrete THEN ''
+            WHEN sum_squared_target = 0 THEN ' It is all zero.'
+            WHEN is_scale_error THEN printf(' It is the reference times %.4g.', sum_products / sum_squared_reference)
         END,
         CASE WHEN role = 'input' THEN ' This is an input, so the fault lies just before its module.' END,
         ' Note: ' || note || '.',
-        CASE WHEN NOT (is_nonfinite OR is_discrete) AND (options ->> 'precision') IS NULL AND history_count < 3
-            THEN ' If the run computes in a lower precision than it dumps, say so with --precision.'
+        CASE WHEN could_be_precision AND NOT is_nonfinite THEN printf(
+            ' Quantised weights, or computing in a lower precision than is dumped, would look the same. '
+            || 'If that is so, name it with --precision (such as %s) to look for a fault beyond it.',
+            CASE WHEN judged_db > 55 THEN 'tf32' WHEN judged_db > 33 THEN 'int8' ELSE 'int4' END)
         END
     ) AS reason
 FROM placed

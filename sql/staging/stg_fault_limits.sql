@@ -18,11 +18,15 @@ histories AS (
         -- The share of the error that is left when the best scale factor is taken out.
         (sum_squared_target - sum_products / nullif(sum_squared_reference, 0) * sum_products)
             / nullif(sum_squared_error, 0) < 0.05 AND judged_db < 100 AND finite_count >= 16 AS is_scale_error,
-        max_abs_error * max_abs_error > 0.5 * sum_squared_error AND finite_count >= 64 AS is_spike
+        max_abs_error * max_abs_error > 0.5 * sum_squared_error AND finite_count >= 64 AS is_spike,
+        count(*) OVER earlier_in_step / count(*) OVER (PARTITION BY comparison_id, step, rank) AS share_before,
+        max(evidence_db) OVER later_in_step AS best_later_db
     FROM pairs
     LEFT JOIN stg_comparison_precisions USING (comparison_id)
     WINDOW
         earlier_in_step AS (PARTITION BY comparison_id, step, rank ORDER BY seq, pair_id
+            ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING),
+        later_in_step AS (PARTITION BY comparison_id, step, rank ORDER BY seq DESC, pair_id DESC
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING),
         earlier_steps AS (PARTITION BY comparison_id, op, rank, call ORDER BY step
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
@@ -33,7 +37,8 @@ limits AS (
         -- Rounding alone leaves two thirds of a precision's decibels. A lone tensor may be a deep model's last.
         least(precision_db, 151.9) * if(judged_count < 4, 1 / 2, 2 / 3) AS precision_limit_db,
         CASE
-            WHEN seq IS NULL THEN greatest(
+            -- A lone tensor is the first, whatever the dump says of order.
+            WHEN seq IS NULL AND judged_count > 1 THEN greatest(
                 best_db - 22,
                 CASE WHEN is_precision_known AND precision_db > 35 THEN precision_db / 2 ELSE 3 END
             )
@@ -47,9 +52,22 @@ limits AS (
 SELECT
     *,
     CASE
-        -- Indices may differ once anything before them does.
-        WHEN is_discrete THEN if(coalesce(history_db, median_db, 'inf') = 'inf'::DOUBLE, 1000, '-inf'::DOUBLE)
+        WHEN is_discrete THEN CASE
+            WHEN coalesce(history_db, median_db, 'inf') = 'inf'::DOUBLE THEN 1000
+            -- At the head of a dump of layers, indices are an input. In a short list they may be an output.
+            WHEN history_db IS NULL AND seq IS NOT NULL AND (role = 'input' OR judged_count >= 4) THEN 1000
+            -- Rounding to float32 only breaks near ties; anything coarser can move indices anywhere.
+            WHEN history_db >= 100 AND outside_count > greatest(2, finite_count / 4) THEN 1000
+            ELSE '-inf'::DOUBLE
+        END
         ELSE least(precision_limit_db, history_limit_db) - if(finite_count < 16, 12, 0) - if(role = 'gradient', 6, 0)
     END AS limit_db,
-    coalesce(new_nonfinite_count > 0 OR judged_db < limit_db, false) AS is_fault
+    coalesce(new_nonfinite_count > 0 OR is_mask_lost OR judged_db < limit_db, false) AS is_fault,
+    -- Noise that starts early and never stops is also what quantised weights or TF32 leave in a finer dump.
+    coalesce(
+        (options ->> 'precision') IS NULL AND judged_db > 10 AND NOT (is_scale_error OR is_spike OR is_discrete)
+            AND (history_count < 3 OR share_before < 1 / 8) AND coalesce(best_later_db, 0) < 100
+            AND median_db < judged_db + 12,
+        false
+    ) AS could_be_precision
 FROM limits;

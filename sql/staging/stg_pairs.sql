@@ -19,6 +19,10 @@ WITH joined AS (
         coalesce(list_avg(target.scales), list_avg(reference.scales), grid_step) AS step_size,
         -- Indices and flags: a small change upstream can move them anywhere.
         regexp_matches(reference.dtype, '^(bool|u?int(32|64))$') AND reference.scales IS NULL AS is_discrete,
+        -- Where the reference is infinite, the target has neither an overflow nor a mask of its own, as e^-30 is.
+        coalesce(nonfinite_mismatches > new_nonfinite_count AND reference.nan_count = 0
+            AND target.min > -30 AND target.max < 65000 AND step_size IS NULL, false) AS is_mask_lost,
+        sqrt(sum_squared_reference / nullif(finite_count, 0)) * unit AS reference_rms,
         reference.name >= lag(reference.name) OVER (PARTITION BY comparison_id, reference.step, reference.rank
             ORDER BY reference.seq) AS follows_alphabet
     FROM raw_tensor_pairs AS pairs
@@ -56,6 +60,10 @@ SELECT
     CASE
         WHEN is_clipped THEN clipped_sqnr_db
         WHEN sum_squared_reference = 0 AND outside_count = 0 THEN NULL
+        -- Nor does it where terms cancel, as in a key bias's gradient. An underflow would leave the target empty.
+        WHEN outside_count = 0 AND sum_squared_error > sum_squared_reference / 2
+            AND sum_squared_target > sum_squared_reference / 10
+            AND reference_rms < 1e-5 * median(reference_rms) OVER (PARTITION BY comparison_id, role) THEN NULL
         ELSE sqnr_db
     END AS judged_db,
     least(reference_format.rounding_db, target_format.rounding_db) AS dtype_rounding_db,

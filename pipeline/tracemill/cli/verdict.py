@@ -8,6 +8,8 @@ NEIGHBOURS = 3
 EXAMPLES = 3
 
 _SHOWN = "op, step, rank, sqnr_db, added_error_db, cosine, max_abs_err, nullif(nonfinite_mismatches, 0) AS nonfinite"
+# How `comparisons` words a precision that neither the dtypes nor the values show.
+_UNCONFIRMED = "that of its best tensors"
 _LEFT_OUT = {
     "shape_mismatch": "Shapes differ",
     "not_comparable": "Not comparable",
@@ -33,10 +35,14 @@ class Verdict:
         matched = ", ".join(f"{rule['pairs']:,} by {rule['matched_by']}" for rule in rules)
         say(f"  Compared {plural(self._summary['compared'], 'pair')}{f': {matched}' if rules else ''}.")
         self._print_left_out()
+        self._print_missing_passes()
         if self._fault:
             say(f"  Fault ({self._fault['confidence']} confidence): {self._fault['reason']}", "red")
         elif self._summary["compared"]:
-            say(f"  No fault found. The run's precision is taken to be {self._summary['precision']}.", "green")
+            scope, colour = (" in the pairs compared", "yellow") if self._summary["not_compared"] else ("", "green")
+            say(f"  No fault found{scope}. The run's precision is taken to be {self._summary['precision']}.", colour)
+            if self._summary["precision"].startswith(_UNCONFIRMED):
+                say("  An error that all tensors share would go unseen. If the run should be finer, give --precision.")
         if self._fault and self._fault["seq"] is not None:
             print_rows(self._around(self._fault))
         elif self._summary["compared"]:
@@ -74,6 +80,16 @@ class Verdict:
             names = ", ".join(group["ops"]) + (", ..." if group["tensors"] > len(group["ops"]) else "")
             note = f" ({group['note']})" if group["note"] else ""
             say(f"  {_LEFT_OUT.get(group['status'], 'Layout')}: {group['tensors']:,}: {names}{note}", "yellow")
+
+    def _print_missing_passes(self) -> None:
+        """A run that died early would otherwise look like one whose ops were fused."""
+        missing = self._database.rows(
+            """SELECT printf('step %d on rank %d', coalesce(step, 0), coalesce(rank, 0)) AS place FROM pairs
+               GROUP BY place HAVING bool_and(status = 'only_reference') ORDER BY min(step), min(rank)"""
+        )
+        if missing:
+            places = ", ".join(row["place"] for row in missing[:EXAMPLES])
+            say(f"  The target has nothing for {places}{', ...' if len(missing) > EXAMPLES else '.'}", "yellow")
 
     def _around(self, fault: Row) -> list[Row]:
         return self._database.rows(
