@@ -13,7 +13,7 @@ import tracemill
 from tracemill.errors import BadInputError
 from tracemill.readers.files import InputFile, Probe
 from tracemill.readers.format import Source
-from tracemill.readers.qaic import FORMATS, configuration, op_statistics
+from tracemill.readers.qaic import FORMATS, configuration, latency, op_statistics
 from tracemill.readers.sink import Sink
 
 HEADER = "core  ucycles  ucycles(%)  pcycles  pcycles(%)  count  out KB  ucycles/KB  pcycles/KB  stddev  opdetails\n"
@@ -190,6 +190,13 @@ def test_latency_table_and_runner_summary(rows):
 def test_a_bad_latency_is_named_and_left_out(rows):
     assert rows("message", "diagnostics", "bad_cell") == [("line 7, totalRoundtripTimeUs: 'soon' is not a number",)]
     assert rows("step", "iterations", "bad_cell") == [(0,)]
+
+
+def test_thousands_points_are_not_taken_for_decimals(tmp_path):
+    (path := tmp_path / "latency.csv").write_text("totalRoundtripTimeUs;devExecUs\n1.900;800,5\n")
+
+    with pytest.raises(BadInputError, match=r"line 2, totalRoundtripTimeUs: '1\.900' is ambiguous"):
+        read_with(latency, path)
 
 
 def test_a_trainers_folder_ingests_as_it_lies(rows):

@@ -10,7 +10,9 @@ from tracemill.readers.format import Format, Refusal
 from tracemill.readers.qaic import configuration, verifier
 
 _STATISTICS_HEADER = re.compile(rb"(?:^|[\r\n])[ \t]*core\s+ucycles\s+ucycles\(%\)")
-_LATENCY_HEADER = re.compile(rb'(?:^|[\r\n,;\t|]) *"?totalRoundtripTimeUs"? *[\r\n,;\t|]', re.IGNORECASE)
+_LATENCY_HEADER = re.compile(
+    rb'(?:^|[\r\n,;\t|])[ "\xc2\xa0]*totalRoundtripTimeUs[ "\xc2\xa0]*[\r\n,;\t|]', re.IGNORECASE
+)
 _RUNNER_TOTALS = re.compile(rb"(?:^|[\r\n])[ \t]*InferenceCnt\s+\d+\s+TotalDuration")
 _TRACE_SIGNATURE = re.compile(rb'"opUCycle"\s*:|"QAicGraph\w*_Core_\d')
 

@@ -81,7 +81,8 @@ def _names_verifier(callbacks: Any) -> bool:
 def _parse(file: InputFile) -> Any:
     import yaml
 
-    text = file.document()
+    # In YAML a no-break space, as pasted from a web page, would silently become part of a key.
+    text = file.document().replace("\u00a0".encode(), b" ")
     try:
         return json.loads(text) if file.path.suffix.lower() == ".json" else yaml.safe_load(text)
     except (yaml.YAMLError, ValueError, RecursionError) as error:

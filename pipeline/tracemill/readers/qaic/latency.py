@@ -1,5 +1,6 @@
 """Read `aic-profiling-program-N-latency.txt`: a preamble, then a table with one row an inference."""
 
+import re
 from collections import deque
 
 from tracemill.errors import BadInputError
@@ -10,10 +11,14 @@ from tracemill.readers.sink import Sink
 
 MAX_MICROSECONDS = 1e15
 
+_MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+_DECIMAL_COMMA = re.compile(r"[\d.]+,\d+")
+
 
 def read(source: Source, sink: Sink) -> None:
     file = source.files[0]
-    has_times = False
+    has_times = has_decimal_commas = False
+    doubtful = None
     for inference, (line, cells) in enumerate(read_table(file, ("totalRoundtripTimeUs",))):
         for column, text in cells.items():
             if not column.lower().endswith("us") or column.lower().endswith("status"):
@@ -26,6 +31,11 @@ def read(source: Source, sink: Sink) -> None:
             if dur_us is not None:
                 sink.tables.add_row(QAIC_LATENCIES, {"inference": inference, "stage": column[:-2], "dur_us": dur_us})
                 has_times = True
+                has_decimal_commas = has_decimal_commas or bool(_DECIMAL_COMMA.fullmatch(text))
+                if doubtful is None and _MAYBE_THOUSANDS.fullmatch(text):
+                    doubtful = f"line {line}, {column}: {text!r}"
+    if has_decimal_commas and doubtful:
+        raise BadInputError(f"{doubtful} is ambiguous beside decimal commas; save it with no thousands separators")
     if not has_times:
         first = sink.diagnostics.get("unreadable_time")
         raise BadInputError(first.message if first else "the latency table has a header, and no times under it")
