@@ -1,7 +1,7 @@
--- One row a traced NPU inference.
+-- One row a traced NPU inference: one that has an optrace, a QHAS file or both.
 --
 -- run               The run's name.
--- source_id         Joins to sources.
+-- source_id         Joins to sources: its optrace, else its QHAS file.
 -- timeline_cycles   From the first op's start to the last one's end.
 -- work_cycles       The sum over all ops. Threads overlap, so this is work and not latency.
 -- graph_ns          The graph's time; NULL if the capture has no clock.
@@ -13,21 +13,45 @@
 -- peak_vtcm_bytes   The most VTCM that was allocated at once.
 -- dram_gb_s         DRAM bytes, both ways, over graph_ns.
 -- vtcm_gb_s         VTCM bytes, both ways, over graph_ns.
+-- hmx_utilisation   The part of the timeline in which the HMX thread was busy, from 0 to 1; DMA and waits included.
+-- hvx_utilisation   The same, as a mean over the HVX threads that the capture lists.
+-- clock_source      As in npu_inferences.
+-- graph             The graph's name, if a file has it.
 CREATE VIEW npu_summary AS
-WITH cycles AS (
+WITH traffic AS (
+    SELECT * FROM stg_optrace_traffic
+    UNION ALL BY NAME
+    SELECT
+        run, source_id, max(peak_vtcm_bytes) AS peak_vtcm_bytes,
+        sum(dram_read_bytes)::BIGINT AS dram_read_bytes, sum(dram_write_bytes)::BIGINT AS dram_write_bytes,
+        sum(vtcm_read_bytes)::BIGINT AS vtcm_read_bytes, sum(vtcm_write_bytes)::BIGINT AS vtcm_write_bytes
+    FROM raw_qhas_cores
+    GROUP BY ALL
+),
+units AS (
     SELECT
         run, source_id,
-        max(start_cycle + dur_cycles) - min(start_cycle) AS timeline_cycles,
-        sum(dur_cycles)::BIGINT AS work_cycles
-    FROM stg_optrace_ops
+        avg(busy_cycles) FILTER (unit = 'HMX') AS hmx_cycles, avg(busy_cycles) FILTER (unit = 'HVX') AS hvx_cycles
+    FROM stg_qnn_threads
     GROUP BY ALL
+),
+traced AS (
+    -- QHAS comes first, since an optrace's counters can undercount.
+    SELECT * REPLACE (coalesce(qhas_id, optrace_id) AS source_id)
+    FROM stg_qnn_inferences
+    WHERE timeline_cycles IS NOT NULL
 )
 SELECT
-    run, source_id, timeline_cycles, work_cycles, graph_ns, clock_mhz,
-    dram_read_bytes, dram_write_bytes, vtcm_read_bytes, vtcm_write_bytes, peak_vtcm_bytes,
-    (dram_read_bytes + dram_write_bytes) / graph_ns AS dram_gb_s,
-    (vtcm_read_bytes + vtcm_write_bytes) / graph_ns AS vtcm_gb_s
-FROM cycles
-LEFT JOIN stg_optrace_clocks USING (run, source_id)
-LEFT JOIN stg_optrace_traffic USING (run, source_id)
-ORDER BY run, source_id;
+    traced.run, coalesce(optrace_id, qhas_id) AS source_id, timeline_cycles, work_cycles, graph_ns, clock_mhz,
+    best.dram_read_bytes, best.dram_write_bytes, best.vtcm_read_bytes, best.vtcm_write_bytes,
+    coalesce(best.peak_vtcm_bytes, counters.peak_vtcm_bytes) AS peak_vtcm_bytes,
+    (best.dram_read_bytes + best.dram_write_bytes) / nullif(graph_ns, 0) AS dram_gb_s,
+    (best.vtcm_read_bytes + best.vtcm_write_bytes) / nullif(graph_ns, 0) AS vtcm_gb_s,
+    hmx_cycles / nullif(timeline_cycles, 0) AS hmx_utilisation,
+    hvx_cycles / nullif(timeline_cycles, 0) AS hvx_utilisation,
+    clock_source, graph
+FROM traced
+LEFT JOIN units USING (run, source_id)
+LEFT JOIN traffic AS best USING (run, source_id)
+LEFT JOIN traffic AS counters ON counters.run = traced.run AND counters.source_id = optrace_id
+ORDER BY 1, 2;

@@ -1,6 +1,7 @@
 """Qualcomm QNN (QAIRT) profiles."""
 
 import re
+from collections.abc import Callable
 
 from tracemill.readers.files import Probe
 from tracemill.readers.format import Format, Refusal
@@ -8,6 +9,15 @@ from tracemill.readers.format import Format, Refusal
 _ARTIFACT_TYPE = re.compile(rb'"artifact_type"\s*:\s*"(\w+)"')
 # Without its header an optrace must still not pass for a Chrome trace, or its cycles would be read as time.
 _HTP_EVENT = re.compile(rb'"(?:cyc/pkt|Cycles per Packet|HTP Op Type)"\s*:|"name"\s*:\s*"Core \d+ Overview"')
+_VIEWER_TEXT = re.compile(
+    rb"^[ \t]*(?:Qnn Init/Prepare/|Execute Stats \((?:Average|Overall)\):|Execute Stat \d+\s*$)", re.MULTILINE
+)
+_CSV_HEADINGS = re.compile(
+    rb"^(?=.*unit[ _]+of[ _]+measurement)(?=.*event[ _]+identifier)(?=.*timing[ _]+source)", re.IGNORECASE
+)
+_AI_HUB_KEY = re.compile(rb'"execution_summary"\s*:\s*\{|"execution_detail"\s*:\s*\[')
+_BINARY_LOG_NAME = re.compile(r"qnn-profiling-data.*\.log|.*_qnn\.log")
+_NOT_PROFILES = (".py", ".md", ".rst", ".cc", ".cpp", ".h", ".html", ".ipynb", ".sh")
 
 
 def _artifact_type(probe: Probe) -> bytes | None:
@@ -21,12 +31,50 @@ def _is_optrace(probe: Probe) -> bool:
     return probe.text.startswith((b"{", b"[")) and b'"ph"' in probe.text and bool(_HTP_EVENT.search(probe.text))
 
 
-OPTRACE = Format("qnn_optrace", _is_optrace, "tracemill.readers.qnn.optrace:read")
+def _may_be_log_text(probe: Probe) -> bool:
+    """Scripts and notes quote these formats, and binaries hold their headings."""
+    return not probe.name.endswith(_NOT_PROFILES) and not probe.text.startswith(b"{") and b"\0" not in probe.text
 
-OTHER_ARTIFACT = Refusal(
-    "qnn_artifact",
-    lambda probe: _artifact_type(probe) in (b"QHAS", b"RUN_TRACE", b"HTP_GRAPH"),
-    "a QNN profile other than an optrace",
+
+def _is_csv(probe: Probe) -> bool:
+    return _may_be_log_text(probe) and any(map(_CSV_HEADINGS.match, probe.text.splitlines()[:100]))
+
+
+def _is_viewer_text(probe: Probe) -> bool:
+    return _may_be_log_text(probe) and bool(_VIEWER_TEXT.search(probe.text.replace(b"\r", b"\n")))
+
+
+def _is_ai_hub_profile(probe: Probe) -> bool:
+    return probe.text.startswith(b"{") and bool(_AI_HUB_KEY.search(probe.text))
+
+
+def _is_binary_log(probe: Probe) -> bool:
+    # Its layout is not public, so there is only the name to go by.
+    return bool(_BINARY_LOG_NAME.fullmatch(probe.name)) and b"\0" in probe.text
+
+
+def _format(name: str, matches: Callable[[Probe], bool], module: str, version: int = 1) -> Format:
+    return Format(name, matches, f"tracemill.readers.qnn.{module}:read", version, options=("clock_mhz",))
+
+
+FORMATS: tuple[Format | Refusal, ...] = (
+    _format("qnn_optrace", _is_optrace, "optrace", version=2),
+    _format("qnn_qhas", lambda probe: _artifact_type(probe) == b"QHAS", "qhas"),
+    _format("qnn_runtrace", lambda probe: _artifact_type(probe) == b"RUN_TRACE", "runtrace"),
+    _format("qnn_csv", _is_csv, "log_csv"),
+    _format("qnn_text", _is_viewer_text, "log_text"),
+    _format("ai_hub_profile", _is_ai_hub_profile, "ai_hub"),
+    Refusal(
+        "qnn_htp_graph",
+        lambda probe: _artifact_type(probe) == b"HTP_GRAPH",
+        "QNN's compiled graph; the optrace and the QHAS file of the same capture hold its figures",
+    ),
+    # A skip and not a failure, since it usually lies beside what was made from it.
+    Refusal(
+        "qnn_binary_log",
+        _is_binary_log,
+        "QNN's binary profiling log, whose layout is not public. Convert it: qnn-profile-viewer --input_log LOG "
+        "--output profile.csv; for an optrace, add --reader libQnnHtpOptraceProfilingReader.so "
+        "--schematic GRAPH_schematic.bin and name the output optrace.json",
+    ),
 )
-
-FORMATS: tuple[Format | Refusal, ...] = (OPTRACE, OTHER_ARTIFACT)

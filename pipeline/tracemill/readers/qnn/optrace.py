@@ -11,6 +11,7 @@ from tracemill.readers.sink import Sink
 def read(source: Source, sink: Sink) -> None:
     spool = Spool.of(source.files[0], sink, decimals=0)
     store_header(spool.header, sink)
+    sink.properties["profiling_level"] = "optrace"
     major, minor = (lookup_integer(spool.header, "header", "version", part) for part in ("major", "minor"))
     if (major, minor) in ((1, 0), (1, 1)):
         sink.properties["dialect"] = f"{major}.{minor}"
