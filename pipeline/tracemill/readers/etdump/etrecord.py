@@ -103,7 +103,7 @@ def _node(node: Any, tensor_values: Any) -> Node:
     metadata = node.get("metadata") or {}
     kind = _text(node["target"]).split(".")[-2:][0]
     outputs = _tensor_names(node["outputs"])
-    sizes = [size.get("as_int") for size in tensor_values[outputs[0]]["sizes"]] if outputs else [None]
+    sizes: list[Any] = [size.get("as_int") for size in tensor_values[outputs[0]]["sizes"]] if outputs else [None]
     innermost = metadata.get("nn_module_stack", "").split(";")[-1].split(",")
     return Node(
         name=_text(node.get("name") or outputs[0]),

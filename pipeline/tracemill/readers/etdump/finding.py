@@ -62,6 +62,8 @@ def bundles(files: Sequence[InputFile], surroundings: Surroundings) -> Iterator[
         side_files = [file for file in beside if kinds[file] == "encodings"]
         for kind in ("etrecord", "debug_buffer"):
             found = [file for file in beside if kinds[file] == kind]
+            if kind == "debug_buffer":
+                found = list(filter(is_named_like_buffer, found)) or found
             if named := surroundings.options.get(kind):
                 side_files.append(InputFile.at(Path(named)))
             elif len(dumps) == 1 or (kind == "etrecord" and len(found) == 1):

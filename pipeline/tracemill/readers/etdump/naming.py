@@ -45,9 +45,9 @@ class Namer:
         named = [each for group in groups for each in self._name_group(group)]
         # QNN logs a graph output twice. The copy that the delegate returned needs no encoding, so it keeps the name.
         outer_names = {each.name for each in named if each.logged.delegate_id is None}
-        for each in named:
+        for place, each in enumerate(named):
             if each.logged.delegate_id is not None and each.name in outer_names:
-                each.name, each.op, each.aliases = each.logged.delegate_id, None, ["repeat:" + each.name]
+                named[place] = Named(each.logged, each.logged.delegate_id)
         self._add_aliases(named)
         return named
 
@@ -62,8 +62,7 @@ class Namer:
             yield from self._by_position(group, Instruction("instruction", f"instruction@{first.instruction}"))
         elif instruction.is_delegate:
             yield from self._name_boundary(group, instruction)
-        elif instruction.nodes:
-            node = instruction.nodes[0]
+        elif node := instruction.node:
             for index, logged in enumerate(group):
                 yield self._of_node(logged, node, index % max(1, len(node.outputs)), is_delegated=False)
         else:
@@ -95,9 +94,9 @@ class Namer:
         )
         for place, named in enumerate(self._by_position(group, instruction)):
             if instruction.delegate and place < input_count:
-                named.role = "input"
+                named.name, named.role = f"{instruction.op}.input_{place}", "input"
             elif fits:
-                named = self._of_node(named.logged, *outputs[place - input_count], is_delegated=True)  # noqa: PLW2901
+                named = self._of_node(named.logged, *outputs[place - input_count], is_delegated=True)
             if instruction.delegate and place == input_count:
                 named.aliases.append(f"node:{instruction.op}")
             yield named
@@ -122,9 +121,6 @@ class Namer:
         seen: Counter[object] = Counter()
         for each in named:
             logged, aliases = each.logged, []
-            if each.aliases and each.aliases[0].startswith("repeat:"):
-                each.aliases = []
-                continue
             if each.node in self._results and (origin := f"origin:{each.node.origin}/{each.index}") not in origins:
                 origins.add(origin)
                 aliases.append(origin)

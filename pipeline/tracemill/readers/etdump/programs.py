@@ -1,11 +1,11 @@
 """Tie the instructions that ran to the nodes of an ETRecord's graph."""
 
 import hashlib
-import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 
 from tracemill.readers.etdump.etrecord import Delegate, Method, Node
 
@@ -26,6 +26,8 @@ class Instruction:
     # A kernel's node, or a delegate's region.
     nodes: list[Node] = field(default_factory=list)
     delegate: Delegate | None = None
+    # A kernel's node, where it is sure.
+    node: Node | None = None
 
     @property
     def is_delegate(self) -> bool:
@@ -35,7 +37,8 @@ class Instruction:
     def module(self) -> str | None:
         """The innermost module that holds all of it."""
         paths = [(node.module or "").split(".") for node in self.nodes if not node.is_quantising]
-        return ".".join(os.path.commonprefix(paths)) or None
+        shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))
+        return ".".join(parts[0] for parts in shared) or None
 
 
 @dataclass
@@ -88,6 +91,7 @@ def identify(calls: Calls, methods: Sequence[Method], *, is_alone: bool) -> Prog
         program.prefix = f"{method.name}/"
     elif not method and not is_alone:
         program.prefix = f"{digest}/"
+    twins = _twins(calls, claimed)
     for number, name in calls:
         instruction = Instruction(_kind(name), f"{_kind(name)}@{number}", claimed.get(number, []))
         if method and instruction.nodes and instruction.is_delegate:
@@ -95,8 +99,9 @@ def identify(calls: Calls, methods: Sequence[Method], *, is_alone: bool) -> Prog
             own = [node for node in instruction.nodes if not node.is_quantising] or instruction.nodes
             ends = dict.fromkeys(node.origin or node.name for node in (own[0], own[-1]))
             instruction.op = f"{instruction.delegate.backend}({'..'.join(ends)})"
-        elif instruction.nodes:
-            instruction.op = instruction.nodes[0].name
+        elif instruction.nodes and number not in twins:
+            instruction.node = instruction.nodes[0]
+            instruction.op = instruction.node.name
         instruction.op = program.prefix + instruction.op
         program.instructions[number] = instruction
     return program
@@ -104,6 +109,16 @@ def identify(calls: Calls, methods: Sequence[Method], *, is_alone: bool) -> Prog
 
 def _kind(event_name: str) -> str:
     return "delegate" if event_name == DELEGATE_CALL else event_name.removeprefix(KERNEL_PREFIX).split(".")[0]
+
+
+def _twins(calls: Calls, claimed: dict[int, list[Node]]) -> set[int]:
+    """Kernels of one handle and kind. Delegation reorders the graph, after which nothing tells them apart."""
+    if all(name != DELEGATE_CALL for _, name in calls):
+        return set()
+    kernels = [number for number, name in calls if name != DELEGATE_CALL and number in claimed]
+    keys = {number: (claimed[number][0].handle, claimed[number][0].kind) for number in kernels}
+    counts = Counter(keys.values())
+    return {number for number, key in keys.items() if counts[key] > 1}
 
 
 def _claim_nodes(calls: Calls, method: Method) -> dict[int, list[Node]]:
@@ -120,6 +135,4 @@ def _claim_nodes(calls: Calls, method: Method) -> dict[int, list[Node]]:
             if found := next((node for node in free[handle] if is_delegate or node.kind == _kind(name)), None):
                 free[handle].remove(found)
                 claimed[number].append(found)
-    # Every export has a delegate at instruction 0 of a wholly delegated model, so what did not run counts too.
-    ran = dict(calls)
-    return claimed if all(number in ran for number in method.delegates) else {}
+    return claimed
