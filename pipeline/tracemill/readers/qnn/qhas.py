@@ -90,5 +90,6 @@ def read(source: Source, sink: Sink) -> None:
     for kind, ops in (("qnn", qnn_ops), ("htp", htp_ops)):
         for op in ops:
             sink.tables.add_row(QHAS_OPS, asdict(op) | {"kind": kind})
-        if (listed := sum(op.cycles for op in ops)) < work:
+        # An older file leaves the few cycles of system services out of its HTP ops.
+        if (listed := sum(op.cycles for op in ops)) < work * (1 if kind == "qnn" else 0.99):
             sink.warn("ops_missing", f"its {kind.upper()} ops account for only {listed:,} of its {work:,} cycles")
