@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint docs bench
 
 demo: $(VENV)/.installed
-	$(BIN)/tracemill run --batch sample_traces --compare distilgpt2_fp32:distilgpt2_fault
+	$(BIN)/tracemill run --batch sample_traces --compare distilgpt2_fp32:distilgpt2_fault --compare etdump_fp32:etdump_int8
 
 test: $(VENV)/.installed
 	$(BIN)/pytest -q

@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+from etdump_workload import write_etdump
 from harness import Bench, python
 
 JSON_LOAD = """
@@ -25,7 +26,19 @@ def ingest(bench):
     )
 
 
-BENCHMARKS = {function.__name__: function for function in (ingest,)}
+def etdump(bench):
+    path = bench.folder / "large.etdp"
+    events = write_etdump(path, 500_000)
+    (ours,) = bench.side_by_side([bench.tracemill("ingest", path)])
+    yield (
+        f"ingest an ETDump of {events:,} events",
+        f"{ours.seconds:.2f} s",
+        "",
+        f"{events / ours.seconds:,.0f} events a second",
+    )
+
+
+BENCHMARKS = {function.__name__: function for function in (ingest, etdump)}
 
 
 def main():

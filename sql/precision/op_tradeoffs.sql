@@ -6,7 +6,7 @@
 -- target_run        The run under test.
 -- op                As in op_precision.
 -- module            The PyTorch module path, where one is known.
--- timed_op          The op of op_times that it was joined to.
+-- timed_op          The op of op_times that it was joined to: a whole delegate call, if it is that call's output.
 -- time_share        Its part of the target's op time, from 0 to 1.
 -- target_ns         Its mean time in one inference or step of the target's timing run.
 -- reference_ns      The same for the reference; NULL if that has no time for it.
@@ -27,12 +27,11 @@ WITH errors AS (
     GROUP BY ALL
 ),
 nodes AS (
-    SELECT run, name, any_value(alias[6:]) AS node
-    FROM (SELECT run, name, unnest(aliases) AS alias FROM raw_tensors)
-    WHERE starts_with(alias, 'node:')
+    SELECT run, name, any_value([alias[6:] FOR alias IN aliases IF starts_with(alias, 'node:')]) AS nodes
+    FROM raw_tensors
     GROUP BY ALL
 ),
--- Each side tries its own node and name first, then its partner's.
+-- Each side tries its own name and nodes first, then its partner's.
 candidates AS (
     SELECT reference_run, target_run, op, side, timing_run, unnest(names) AS name, generate_subscripts(names, 1) AS choice
     FROM (
@@ -42,7 +41,10 @@ candidates AS (
             unnest([
                 coalesce(options ->> 'reference_timing', reference_run), coalesce(options ->> 'target_timing', target_run)
             ]) AS timing_run,
-            unnest([[own.node, op, theirs.node, target_name], [theirs.node, target_name, own.node, op]]) AS names
+            unnest([
+                list_concat([op], own.nodes, [target_name], theirs.nodes),
+                list_concat([target_name], theirs.nodes, [op], own.nodes)
+            ]) AS names
         FROM errors
         JOIN raw_comparisons USING (reference_run, target_run)
         LEFT JOIN nodes AS own ON own.run = reference_run AND own.name = op
@@ -53,14 +55,14 @@ timed AS (
     SELECT *, count(*) OVER (PARTITION BY run, sanitised) = 1 AS is_unambiguous FROM stg_timed_ops
 ),
 times AS (
-    SELECT reference_run, target_run, op, side, timed_op, module AS timed_module, time_ns, time_cycles, share
+    SELECT reference_run, target_run, op, side, timed_op, module AS timed_module, time_ns, time_cycles, share, is_region
     FROM candidates
     JOIN timed ON run = timing_run AND sanitised = trim(regexp_replace(name, '[^\pL\pN]+', '_', 'g'), '_')
     WHERE timed_op = name OR is_unambiguous
     QUALIFY row_number() OVER (PARTITION BY reference_run, target_run, op, side ORDER BY timed_op <> name, choice) = 1
 )
 SELECT
-    reference_run, target_run, op,
+    errors.reference_run, errors.target_run, errors.op,
     coalesce(errors.module, target.timed_module) AS module,
     target.timed_op,
     target.share AS time_share,
@@ -73,5 +75,9 @@ SELECT
     sqnr_db, added_error_db, added_noise
 FROM errors
 JOIN (SELECT * FROM times WHERE side = 'target') AS target USING (reference_run, target_run, op)
-LEFT JOIN (SELECT * FROM times WHERE side = 'reference') AS reference USING (reference_run, target_run, op)
-ORDER BY reference_run, target_run, added_noise DESC NULLS LAST, sqnr_db, op;
+LEFT JOIN (SELECT * FROM times WHERE side = 'reference') AS reference
+    ON reference.reference_run = errors.reference_run AND reference.target_run = errors.target_run
+    AND reference.op = errors.op
+    -- A whole delegate's time is not to be held against that of its last node.
+    AND (reference.timed_op = target.timed_op OR NOT (reference.is_region OR target.is_region))
+ORDER BY errors.reference_run, errors.target_run, added_noise DESC NULLS LAST, sqnr_db, errors.op;

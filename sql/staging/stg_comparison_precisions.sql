@@ -1,18 +1,50 @@
 -- One row a comparison, with the precision that its run is taken to have: the user's word, else the coarsest that a
--- quarter of its tensors, and at least two, have. One coarse tensor in a fine run is a fault, not a precision.
+-- quarter of its tensors, and at least two, have. One coarse tensor in a fine run is a fault, not a precision, unless
+-- the dump itself says that it was quantised.
 CREATE VIEW stg_comparison_precisions AS
-WITH measured AS (
+WITH judged AS (
     SELECT
         comparison_id,
         any_value(options ->> 'precision') AS declared,
         count(*) AS judged_count,
-        list(rounding_db ORDER BY rounding_db)[if(count(*) < 3, 1, greatest(2, count(*) // 4))] AS measured_db,
+        any_value(reference_run) AS reference_run,
+        any_value(target_run) AS target_run,
         mode(target_dtype ORDER BY target_dtype) AS usual_dtype,
         quantile_disc(judged_db, 0.9) AS best_db,
         quantile_disc(judged_db, 0.5) AS median_db
     FROM stg_pairs
     WHERE status = 'compared' AND NOT is_discrete
     GROUP BY ALL
+),
+spacings AS (
+    SELECT
+        comparison_id,
+        list(rounding_db ORDER BY rounding_db)[if(count(*) < 3, 1, greatest(2, count(*) // 4))] AS spacing_db
+    FROM (
+        SELECT comparison_id, median(rounding_db) AS rounding_db
+        FROM stg_pairs
+        WHERE status = 'compared' AND NOT is_discrete
+        GROUP BY comparison_id, op
+    )
+    GROUP BY ALL
+),
+-- Inside a delegate only the dequantise node shows, and not the type; 8 bits is the usual one.
+quantised AS (
+    SELECT run, arg_min(precision, rounding_db) AS quantised_dtype, min(rounding_db) AS quantised_db
+    FROM raw_tensors
+    JOIN stg_precisions ON precision = if(scales IS NULL, 'int8', dtype)
+    WHERE scales IS NOT NULL OR (contains(lower(op_type), 'dequantize') AND role IS DISTINCT FROM 'parameter')
+    GROUP BY run
+),
+measured AS (
+    SELECT
+        judged.*, spacing_db,
+        least(spacing_db, own.quantised_db, theirs.quantised_db) AS measured_db,
+        coalesce(own.quantised_dtype, theirs.quantised_dtype) AS quantised_dtype
+    FROM judged
+    JOIN spacings USING (comparison_id)
+    LEFT JOIN quantised AS own ON own.run = target_run
+    LEFT JOIN quantised AS theirs ON theirs.run = reference_run
 )
 SELECT
     comparison_id, judged_count, best_db, median_db,
@@ -21,6 +53,7 @@ SELECT
     declared IS NOT NULL OR measured_db < 100 AS is_precision_known,
     CASE
         WHEN declared IS NOT NULL THEN declared || ', as given'
+        WHEN measured_db < spacing_db THEN quantised_dtype
         WHEN measured_db >= 100 AND best_db < 90 THEN printf('that of its best tensors, %.0f dB', best_db)
         WHEN measured_db >= stored.rounding_db - 3 THEN usual_dtype
         ELSE printf('about %.0f significant bits, from the spacing of its values', (measured_db - 1.8) / 6.02)

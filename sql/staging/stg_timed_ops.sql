@@ -5,7 +5,8 @@ SELECT
     trim(regexp_replace(op, '[^\pL\pN]+', '_', 'g'), '_') AS sanitised,
     total_ns / calls AS time_ns,
     total_cycles / calls AS time_cycles,
-    share
+    share,
+    coalesce(op_type = 'DELEGATE_CALL', false) AS is_region
 FROM op_times
 -- A node that was handed to a device is timed there.
 QUALIFY row_number() OVER (PARTITION BY run, op ORDER BY place = 'device' DESC) = 1;

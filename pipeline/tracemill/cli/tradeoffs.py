@@ -8,11 +8,12 @@ MOST_OPS = 6
 
 def print_tradeoffs(database: Database, reference: str, target: str) -> None:
     rows = database.rows(
-        f"""SELECT op, module, time_share, saved_ns, saved_cycles, sqnr_db, added_error_db FROM op_tradeoffs
-            WHERE reference_run = ? AND target_run = ? LIMIT {MOST_OPS}""",
+        f"""SELECT op, nullif(module, op) AS module, nullif(timed_op, op) AS timed_as,
+                time_share, saved_ns, saved_cycles, sqnr_db, added_error_db
+            FROM op_tradeoffs WHERE reference_run = ? AND target_run = ? LIMIT {MOST_OPS}""",
         reference,
         target,
     )
     if rows:
         say("  Time against error, for the ops that add most noise (op_tradeoffs):")
-        print_rows([row | {"module": None} if row["module"] == row["op"] else row for row in rows])
+        print_rows(rows)

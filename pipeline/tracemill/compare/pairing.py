@@ -34,6 +34,8 @@ def pair_tensors(
         for key, own in _grouped(free_references.items(), of_reference).items():
             theirs = candidates.get(key, [])
             if len(own) == len(theirs) == 1:
+                if rule != "mapping" and _have_other_origins(references[own[0]], targets[theirs[0]]):
+                    continue
                 pairs[own[0]] = Pair(free_references.pop(own[0]), free_targets.pop(theirs[0]), rule)
             elif theirs:
                 names = [references[index].name for index in own[:3]] + [targets[index].name for index in theirs[:3]]
@@ -52,6 +54,12 @@ def _rules(tensors: Sequence[StoredTensor], mapping: Mapping[str, str]) -> Itera
     for suffix in ("_DequantizeLinear_Output", "_QuantizeLinear_Input"):
         yield "ONNX Runtime suffix", _without(suffix), _without(suffix)
     yield "mapping", lambda tensor: mapping.get(tensor.name), _name
+
+
+def _have_other_origins(reference: StoredTensor, target: StoredTensor) -> bool:
+    """Two exports of a model can give one numbered name to different nodes."""
+    origins = {_alias("origin")(tensor) for tensor in (reference, target)}
+    return len(origins - {None}) > 1
 
 
 def _name(tensor: StoredTensor) -> str:
