@@ -10,6 +10,16 @@
 -- message    What happened, and where it first did.
 CREATE VIEW diagnostics AS
 SELECT run, source_id, sources.rank, sources.path, notes.severity, notes.code, notes.count, notes.message
-FROM raw_diagnostics AS notes
+FROM (
+    SELECT * FROM raw_diagnostics
+    UNION ALL
+    SELECT
+        run, source_id, 'warning', 'unmatched_collectives', count(*),
+        concat('the ranks made different numbers of these calls, so they were not matched; first ',
+            arg_min(coalesce(collective, kernel), start_ns), ' in step ' || min(step))
+    FROM stg_collective_matches
+    WHERE NOT counts_agree
+    GROUP BY run, source_id
+) AS notes
 JOIN raw_sources AS sources USING (run, source_id)
 ORDER BY run, path, code;

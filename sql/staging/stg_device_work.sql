@@ -3,6 +3,7 @@ CREATE VIEW stg_device_work AS
 SELECT
     spans.* EXCLUDE (role),
     pid AS device,
+    replace(tid, 'stream ', '') AS stream,
     CASE
         WHEN category IN ('gpu_memset', 'Memset') OR starts_with(name, '__amd_rocclr_fillBuffer') THEN 'fill'
         WHEN category IN ('gpu_memcpy', 'Memcpy') OR (category = 'mtia_ccp_events' AND name = 'dma_request')

@@ -1,0 +1,29 @@
+-- One row a kernel, copy or fill whose launch is in the file: how long it was queued, and behind how many others. A
+-- queue that is mostly empty means that the device waits for the host.
+--
+-- run            The run's name.
+-- source_id      Joins to sources.
+-- rank           The source's rank.
+-- event_id       Joins to kernels and events.
+-- device         As in device_time.
+-- stream         The stream, as text.
+-- name           The kernel's full name.
+-- launch         The host call's name.
+-- launch_ns      When that call began.
+-- launch_dur_ns  How long it took.
+-- dur_ns         How long the work took.
+-- delay_ns       From the call's end to the work's start; 0 if the work began first.
+-- queue_depth    Work on the stream that was launched and had not begun, just after this launch, this one included.
+CREATE VIEW launches AS
+WITH edges AS (
+    SELECT *, unnest([launch_ns, greatest(start_ns, launch_ns)]) AS at_ns, unnest([1, -1]) AS change
+    FROM stg_device_work
+    JOIN stg_launches USING (run, source_id, correlation)
+)
+SELECT
+    run, source_id, rank, event_id, device, stream, name, launch, launch_ns, launch_dur_ns, dur_ns,
+    greatest(start_ns - launch_ns - launch_dur_ns, 0) AS delay_ns,
+    sum(change) OVER (PARTITION BY run, source_id, device, stream ORDER BY at_ns, change DESC, start_ns, event_id
+        ROWS UNBOUNDED PRECEDING)::BIGINT AS queue_depth
+FROM edges
+QUALIFY change = 1;

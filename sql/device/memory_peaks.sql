@@ -1,0 +1,37 @@
+-- One row a source and device that has allocations: its peak, and what was running then.
+--
+-- run                   The run's name.
+-- source_id             Joins to sources.
+-- rank                  The source's rank.
+-- device                As in memory_timeline.
+-- peak_allocated_bytes  The most that was in use.
+-- peak_reserved_bytes   The most that the allocator held, at any time.
+-- is_relative           As in memory_timeline.
+-- ts_ns                 When peak_allocated_bytes was first reached.
+-- event_id              The allocation that reached it.
+-- op                    The innermost operator at that allocation.
+-- stack                 The operators, modules and annotations around it, outermost first. The innermost is often just
+--                       aten::empty.
+CREATE VIEW memory_peaks AS
+WITH peaks AS (
+    SELECT *, max(reserved_bytes) OVER (PARTITION BY run, source_id, device) AS peak_reserved_bytes
+    FROM stg_allocations
+    QUALIFY row_number() OVER (PARTITION BY run, source_id, device ORDER BY allocated_bytes DESC, ts_ns, event_id) = 1
+),
+around AS (
+    SELECT
+        peaks.source_id, peaks.event_id,
+        list(name ORDER BY start_ns, end_ns DESC, spans.event_id) AS stack,
+        last(name ORDER BY start_ns, end_ns DESC, spans.event_id) FILTER (role = 'operator') AS op
+    FROM peaks
+    JOIN stg_spans AS spans USING (run, source_id, pid, tid)
+    WHERE ts_ns BETWEEN start_ns AND end_ns AND NOT starts_with(name, 'ProfilerStep#')
+        AND (role IN ('operator', 'annotation') OR starts_with(name, 'nn.Module: '))
+    GROUP BY ALL
+)
+SELECT
+    run, source_id, rank, device, allocated_bytes AS peak_allocated_bytes, peak_reserved_bytes, is_relative, ts_ns,
+    event_id, op, stack
+FROM peaks
+LEFT JOIN around USING (source_id, event_id)
+ORDER BY run, rank, source_id, device;

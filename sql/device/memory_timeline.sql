@@ -1,0 +1,22 @@
+-- One row an allocation or release by PyTorch's allocator; needs profile_memory.
+--
+-- run              The run's name.
+-- source_id        Joins to sources.
+-- rank             The source's rank.
+-- event_id         Joins to events.
+-- device           cpu, or gpu:N.
+-- ts_ns            When it happened.
+-- change_bytes     Its size; negative for a release.
+-- allocated_bytes  The total in use after it.
+-- reserved_bytes   The total that the allocator holds, in use or cached.
+-- is_relative      The trace has no totals, as in 2021, so allocated_bytes counts from its start.
+-- op               The innermost operator that was running on its thread; NULL if none was.
+CREATE VIEW memory_timeline AS
+SELECT allocations.* EXCLUDE (parent_id, pid, tid), operators.name AS op
+FROM stg_allocations AS allocations
+LEFT JOIN stg_owning_operators AS owners
+    ON owners.run = allocations.run AND owners.source_id = allocations.source_id
+    AND owners.event_id = allocations.parent_id
+LEFT JOIN (SELECT run, source_id, event_id, name FROM stg_spans WHERE role = 'operator') AS operators
+    ON operators.run = allocations.run AND operators.source_id = allocations.source_id
+    AND operators.event_id = operator_id;

@@ -1,0 +1,39 @@
+-- One row a run, operator and input shapes, over all ranks and steps. Device time goes to the innermost operator
+-- only: to aten::addmm, and not to the aten::linear around it.
+--
+-- run           The run's name.
+-- operator      The operator's name.
+-- input_shapes  As in kernels.
+-- input_types   As in kernels.
+-- calls         How often it ran.
+-- total_ns      Its summed time on the host, with what it called.
+-- self_ns       The same, without the spans directly inside it.
+-- kernels       How many kernels, copies and fills it launched.
+-- device_ns     Their summed time; NULL if there were none.
+CREATE VIEW operator_times AS
+WITH launched AS (
+    SELECT work.run, work.source_id, operator_id AS event_id, count(*) AS kernels, sum(dur_ns)::BIGINT AS device_ns
+    FROM stg_device_work AS work
+    JOIN stg_launches USING (run, source_id, correlation)
+    JOIN stg_owning_operators AS owners
+        ON owners.run = work.run AND owners.source_id = work.source_id AND owners.event_id = launch_parent_id
+    GROUP BY ALL
+),
+calls AS (
+    SELECT *, args ->> ['Input Dims', 'Input dims', 'input_type_shape', 'Input type'] AS inputs
+    FROM stg_host_ops
+    LEFT JOIN launched USING (run, source_id, event_id)
+    WHERE role = 'operator'
+)
+SELECT
+    run, op AS operator,
+    coalesce(inputs[1], inputs[2], inputs[3]) AS input_shapes,
+    inputs[4] AS input_types,
+    count(*) AS calls,
+    sum(dur_ns)::BIGINT AS total_ns,
+    sum(self_ns)::BIGINT AS self_ns,
+    coalesce(sum(kernels), 0)::BIGINT AS kernels,
+    sum(device_ns)::BIGINT AS device_ns
+FROM calls
+GROUP BY ALL
+ORDER BY run, device_ns DESC NULLS LAST, self_ns DESC;

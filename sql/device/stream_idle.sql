@@ -1,0 +1,25 @@
+-- One row a stream: why it was idle between its first work and its last. Each gap goes whole to one cause, by the
+-- rule of HolisticTraceAnalysis.
+--
+-- run             The run's name.
+-- source_id       Joins to sources.
+-- rank            The source's rank.
+-- device          As in device_time.
+-- stream          The stream, as text.
+-- busy_ns         The union of its work.
+-- idle_ns         The sum of its gaps, and of the next three columns.
+-- host_wait_ns    Gaps that began before the next work was launched: the stream waited for the host.
+-- kernel_wait_ns  Other gaps under 30 us: the overhead between one kernel and the next.
+-- other_ns        The rest: waits for another stream, or work whose launch is not in the file.
+CREATE VIEW stream_idle AS
+SELECT
+    run, source_id, rank, device, stream,
+    (max(end_ns) - min(start_ns) - sum(gap_ns))::BIGINT AS busy_ns,
+    sum(gap_ns)::BIGINT AS idle_ns,
+    sum(if(cause = 'host', gap_ns, 0))::BIGINT AS host_wait_ns,
+    sum(if(cause = 'kernel', gap_ns, 0))::BIGINT AS kernel_wait_ns,
+    sum(if(cause = 'other', gap_ns, 0))::BIGINT AS other_ns
+FROM stg_idle_gaps
+WHERE scope = 'stream'
+GROUP BY ALL
+ORDER BY run, rank, source_id, device, busy_ns DESC;

@@ -1,0 +1,8 @@
+-- One row a source whose clock could be set against the others', from collectives that all ranks end together.
+--
+-- run        The run's name.
+-- source_id  Joins to sources.
+-- rank       The source's rank.
+-- offset_ns  How far its clock is ahead of the lowest rank's: the median over those collectives.
+CREATE VIEW clock_offsets AS
+SELECT DISTINCT run, source_id, rank, offset_ns FROM stg_collective_waits WHERE offset_ns IS NOT NULL ORDER BY run, rank;

@@ -1,0 +1,14 @@
+-- One row a rank that a run's traces count in their world size, and that has no trace in the run.
+--
+-- run         The run's name.
+-- rank        The rank that is missing.
+-- world_size  The largest world size that the run's traces give.
+CREATE VIEW missing_ranks AS
+WITH worlds AS (
+    SELECT run, max(try_cast(properties ->> 'world_size' AS BIGINT)) AS world_size FROM raw_sources GROUP BY run
+)
+SELECT run, rank, world_size
+FROM (SELECT *, unnest(range(world_size))::INTEGER AS rank FROM worlds WHERE world_size <= 1 << 22)
+ANTI JOIN (SELECT run, rank FROM raw_sources WHERE format = 'chrome_trace' AND status IN ('ok', 'partial'))
+    USING (run, rank)
+ORDER BY run, rank;

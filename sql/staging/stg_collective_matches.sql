@@ -1,0 +1,42 @@
+-- One row a collective of a rank, with the key that it shares with its partners on the other ranks: its group, its
+-- step, and its order in that step. Where the ranks' counts differ, no order can be trusted, and nothing is matched.
+CREATE VIEW stg_collective_matches AS
+WITH calls AS (
+    SELECT
+        calls.*,
+        start_ns + dur_ns AS end_ns,
+        -- Calls of one kind and size are numbered apart, since gloo's threads can start others out of order.
+        dense_rank() OVER (PARTITION BY run ORDER BY
+            backend, group_name, group_members, step, if(step IS NULL, cycle, NULL), coalesce(collective, kernel),
+            if(collective IN ('all_reduce', 'broadcast', 'reduce'), size_bytes, NULL)
+        ) AS series,
+        cycle,
+        -- In these no rank can finish before all have joined.
+        coalesce(
+            collective IN ('all_reduce', 'all_gather', 'reduce_scatter', 'all_to_all', 'barrier'),
+            NOT regexp_matches(kernel, 'Broadcast|_Reduce_')
+        ) AS ends_together
+    FROM stg_collective_traffic AS calls
+    JOIN (SELECT source_id, cycle FROM sources) USING (source_id)
+    WHERE rank IS NOT NULL AND dur_ns > 0 AND coalesce(group_size, 2) > 1
+        AND coalesce(collective NOT IN ('send', 'recv', 'coalesced'), NOT contains(kernel, 'SendRecv'))
+),
+numbered AS (
+    SELECT
+        *,
+        row_number() OVER (PARTITION BY run, series, rank ORDER BY cycle, coalesce(launch_ns, start_ns), start_ns) AS place,
+        count(*) OVER (PARTITION BY run, series, rank) AS own_count
+    FROM calls
+),
+series AS (
+    SELECT run, series, count(DISTINCT rank) AS ranks, min(own_count) = max(own_count) AS counts_agree
+    FROM numbered
+    GROUP BY ALL
+)
+SELECT
+    run, source_id, rank, event_id, step, kernel, collective, size_bytes, bus_bytes, group_name, group_size,
+    start_ns, end_ns, dur_ns, ends_together, series, place, ranks, counts_agree,
+    -- More ranks than the group holds means several groups that the trace does not tell apart.
+    counts_agree AND ranks BETWEEN 2 AND coalesce(group_size, ranks) AS is_matched
+FROM numbered
+JOIN series USING (run, series);

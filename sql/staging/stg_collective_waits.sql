@@ -1,0 +1,34 @@
+-- One row a collective of a rank, with its wait for the last rank. Hosts' clocks are never compared as they stand:
+-- a collective that ends together is its own common moment, and such ends give the offsets for the other kinds.
+CREATE VIEW stg_collective_waits AS
+WITH calls AS MATERIALIZED (SELECT * FROM stg_collective_matches),
+widest AS (
+    SELECT
+        run, source_id,
+        end_ns - arg_min(end_ns, rank) OVER (PARTITION BY run, series, place) AS ahead_ns
+    FROM calls
+    JOIN (SELECT run, count(DISTINCT rank) AS run_ranks FROM calls GROUP BY run) USING (run)
+    WHERE is_matched AND ends_together AND ranks = run_ranks
+),
+offsets AS (SELECT run, source_id, quantile_disc(ahead_ns, 0.5) AS offset_ns FROM widest GROUP BY ALL),
+arrivals AS (
+    SELECT *, CASE WHEN NOT is_matched THEN NULL WHEN ends_together THEN -dur_ns ELSE start_ns - offset_ns END AS arrival_ns
+    FROM calls
+    LEFT JOIN offsets USING (run, source_id)
+),
+lasts AS (
+    SELECT run, series, place, max(arrival_ns) AS last_arrival_ns, arg_max(rank, (arrival_ns, -rank)) AS last_rank
+    FROM arrivals
+    GROUP BY ALL
+    HAVING count(arrival_ns) = count(*)
+)
+SELECT
+    arrivals.*, last_rank,
+    CASE
+        WHEN last_rank IS NULL THEN NULL
+        -- One that was done before the last rank came, as a broadcast's root can be, did not wait for it.
+        WHEN last_arrival_ns - arrival_ns > dur_ns THEN 0
+        ELSE last_arrival_ns - arrival_ns
+    END AS wait_ns
+FROM arrivals
+LEFT JOIN lasts USING (run, series, place);

@@ -1,0 +1,51 @@
+-- One row a run, place and op: its self time in one step on one rank, so that captures of different length compare.
+-- Work outside the steps is left out, and so are stubs. A trace with no steps counts as one.
+--
+-- run             The run's name.
+-- place           As in op_times.
+-- op              As in op_times.
+-- steps           How many distinct steps or inferences the figures are over.
+-- calls_per_step  How often it runs in a step.
+-- mean_ns         Its mean self time in a step, counting 0 for steps without it.
+-- stddev_ns       The standard deviation of that between steps; NULL for one step, and where a profile has only sums.
+-- mean_cycles     Its mean cycles in an inference, on an NPU.
+CREATE VIEW step_op_times AS
+WITH markers AS MATERIALIZED (
+    SELECT run, source_id, step, start_ns, start_ns + host_ns AS end_ns FROM stg_trace_iterations WHERE NOT is_stub
+),
+steps AS (
+    SELECT run, step, count(*) AS copies, count(*) OVER (PARTITION BY run) AS steps FROM markers GROUP BY run, step
+    UNION ALL
+    SELECT run, NULL, count(*), 1 FROM raw_sources ANTI JOIN markers USING (run) WHERE format = 'chrome_trace' GROUP BY run
+),
+spent AS (
+    SELECT ops.run, 'host' AS place, op, if(ops.start_ns < markers.end_ns, step, NULL) AS step, self_ns
+    FROM stg_host_ops AS ops
+    ASOF LEFT JOIN markers ON markers.source_id = ops.source_id AND ops.start_ns >= markers.start_ns
+    UNION ALL
+    SELECT run, 'device', name, step, dur_ns FROM stg_launched_work
+),
+by_step AS (
+    SELECT spent.run, place, op, steps, count(*) / copies AS calls, sum(self_ns) / copies AS ns
+    FROM spent
+    JOIN steps ON steps.run = spent.run AND steps.step IS NOT DISTINCT FROM spent.step
+    GROUP BY spent.run, place, op, spent.step, steps, copies
+),
+summed AS (
+    SELECT * FROM stg_etdump_op_times
+    JOIN (SELECT run, count(*) AS steps FROM stg_etdump_iterations GROUP BY run) USING (run)
+    UNION ALL BY NAME
+    SELECT *, calls AS steps FROM stg_qnn_op_times
+    UNION ALL BY NAME
+    SELECT *, calls AS steps FROM stg_qaic_op_times
+)
+SELECT
+    run, place, op, steps,
+    sum(calls) / steps AS calls_per_step,
+    sum(ns) / steps AS mean_ns,
+    CASE WHEN steps > 1 THEN sqrt(greatest(sum(ns * ns) - sum(ns) * sum(ns) / steps, 0) / (steps - 1)) END AS stddev_ns,
+    NULL::DOUBLE AS mean_cycles
+FROM by_step
+GROUP BY run, place, op, steps
+UNION ALL
+SELECT run, place, op, steps, calls / steps, self_ns / steps, NULL, total_cycles / steps FROM summed;
