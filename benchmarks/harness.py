@@ -75,6 +75,10 @@ class Bench:
     def tracemill(self, *arguments: object) -> list[object]:
         return [*TRACEMILL, *arguments, "--lake", self.lake]
 
+    def fill_lake(self, *arguments: object) -> None:
+        shutil.rmtree(self.lake, ignore_errors=True)
+        measure(self.tracemill("ingest", *arguments))
+
     def side_by_side(self, *sides: list[list[object]], fresh_lake: bool = True) -> list[Measurement]:
         """Measure the sides in turn, `repeats` times, so that a slow minute hits all of them alike."""
         results: list[list[Measurement]] = [[] for _ in sides]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from etdump_workload import write_etdump
 from harness import Bench, python
+from views import views
 
 JSON_LOAD = """
 import gzip, json, pathlib, sys
@@ -38,7 +39,7 @@ def etdump(bench):
     )
 
 
-BENCHMARKS = {function.__name__: function for function in (ingest, etdump)}
+BENCHMARKS = {function.__name__: function for function in (ingest, etdump, views)}
 
 
 def main():

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import duckdb
     import polars as pl
 
+    from tracemill.diff import Diff
     from tracemill.lake.values import Array
 
 
@@ -110,6 +111,26 @@ class Lake:
 
         with self.database.current():
             return load_tensor(self.database, run, name, {"step": step, "rank": rank, "call": call, "file": file})
+
+    def diff(self, base: str, new: str) -> "Diff":
+        """What changed in speed between two runs: the iteration, bandwidths, and each op."""
+        from tracemill.diff import diff
+
+        return diff(self.database, base, new)
+
+    def export(
+        self,
+        run: str,
+        output: LakePath = None,
+        *,
+        merge: bool = False,
+        rank: int | None = None,
+        step: int | None = None,
+    ) -> list[Path]:
+        """Write a run's traces as Chrome trace JSON, and return the files. See `tracemill export`."""
+        from tracemill.export import export
+
+        return export(self.database, run, Path(output) if output else None, merge=merge, rank=rank, step=step)
 
     def remove(self, *runs: str) -> None:
         """Forget runs, with their comparisons, and free their space. The dumps are not touched."""

@@ -27,6 +27,10 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def shortened(name: str, length: int = 70) -> str:
+    return name if len(name) <= length else f"{name[: length - 1]}…"
+
+
 def heading(column: str) -> str:
     """A column's name without the unit, where its cells carry their own."""
     suffix = next((suffix for suffix in _UNIT_SUFFIXES if column.endswith(suffix)), "")

@@ -106,7 +106,7 @@ def _ingest(arguments: dict[str, Any]) -> "IngestResult":
 
 
 def _summarise(runs: list[str], compare: list[str], prefix: str, jobs: int | None, lake: Path | None) -> bool:
-    from tracemill.cli.summary import print_summaries
+    from tracemill.cli.summary import print_findings, print_summaries
     from tracemill.cli.terminal import complain, say
     from tracemill.cli.tradeoffs import print_tradeoffs
     from tracemill.cli.verdict import Verdict
@@ -129,6 +129,7 @@ def _summarise(runs: list[str], compare: list[str], prefix: str, jobs: int | Non
         say()
         Verdict(database, reference, target).print()
         print_tradeoffs(database, reference, target)
+    print_findings(database, [*runs, *(target for _, target in compared)])
     return len(compared) == len(pairs)
 
 

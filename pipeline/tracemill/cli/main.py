@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tracemill.cli import comparing, exploring, ingesting
+from tracemill.cli import comparing, diffing, exploring, exporting, ingesting
 from tracemill.errors import TracemillError, UsageError
 
 app = typer.Typer(
@@ -21,6 +21,8 @@ for command in (
     ingesting.run,
     ingesting.ingest,
     comparing.compare,
+    diffing.diff,
+    exporting.export,
     exploring.query,
     exploring.views,
     exploring.show,

@@ -5,9 +5,8 @@ import json
 import math
 import re
 import sys
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from decimal import Decimal
 from pathlib import Path
 from typing import IO
@@ -16,8 +15,9 @@ import duckdb
 
 from tracemill.cli.options import OutputFormat
 from tracemill.cli.terminal import plain, print_table, tell
-from tracemill.errors import QueryError, TracemillError, UsageError
+from tracemill.errors import QueryError, UsageError
 from tracemill.lake.database import Database
+from tracemill.outputs import drafted
 
 TABLE_ROWS = 200
 
@@ -34,7 +34,7 @@ def write_query(
     format_ = format_ or _BY_SUFFIX.get(output.suffix.lower() if output else "", OutputFormat.TABLE)
     if format_ is OutputFormat.PARQUET and output is None:
         raise UsageError("Parquet is binary. Give --output FILE.")
-    with database.current(sql) as connection, _drafted(output) if output else nullcontext() as draft:
+    with database.current(sql) as connection, drafted(output) if output else nullcontext() as draft:
         if draft and format_ is OutputFormat.PARQUET:
             _write_parquet(connection.sql(sql, params=parameters or None), draft)
             return
@@ -49,23 +49,6 @@ def write_query(
                 _write_json(columns, [str(column[1]) == "JSON" for column in result.description], _rows(result), file)
             else:
                 (_write_csv if format_ is OutputFormat.CSV else _write_markdown)(columns, _rows(result), file)
-
-
-@contextmanager
-def _drafted(output: Path) -> Iterator[Path]:
-    """Lend a name to write under, so that a query that fails half-way leaves no file that looks whole."""
-    try:
-        if output.is_symlink() or (output.exists() and not output.is_file()):
-            yield output  # /dev/stdout and the like must not be replaced.
-            return
-        draft = output.with_name(f".tracemill-{uuid.uuid4().hex}")
-        try:
-            yield draft
-            draft.replace(output)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise TracemillError(f"Cannot write {output}: {error.strerror or error}.") from None
 
 
 def _rows(result: duckdb.DuckDBPyConnection) -> Iterator[Sequence[object]]:
@@ -109,7 +92,7 @@ def _write_json(columns: list[str], holds_json: list[bool], rows: Rows, file: IO
     opener = "["
     for row in rows:
         values = (
-            _strict_json(value) if is_json and isinstance(value, str) else _json_text(value)
+            _strict_json(value) if is_json and isinstance(value, str) else json_text(value)
             for value, is_json in zip(row, holds_json, strict=True)
         )
         file.write(opener + "{" + ", ".join(map(": ".join, zip(keys, values, strict=True))) + "}")
@@ -136,20 +119,20 @@ def _strict_json(text: str) -> str:
     return text.replace("\n", " ")
 
 
-def _json_text(value: object) -> str:
+def json_text(value: object) -> str:
     if isinstance(value, float) and not math.isfinite(value):
         return f'"{value}"'
     if isinstance(value, Decimal):
         return str(value)
     if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_json_text, value)) + "]"
+        return "[" + ", ".join(map(json_text, value)) + "]"
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{json.dumps(str(key))}: {_json_text(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{json.dumps(str(key))}: {json_text(item)}" for key, item in value.items()) + "}"
     return json.dumps(value, default=str)
 
 
 def _raw_text(value: object) -> str:
-    return "" if value is None else _json_text(value) if isinstance(value, bool | list | tuple | dict) else str(value)
+    return "" if value is None else json_text(value) if isinstance(value, bool | list | tuple | dict) else str(value)
 
 
 def _write_csv(columns: list[str], rows: Rows, file: IO[str]) -> None:

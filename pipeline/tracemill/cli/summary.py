@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from tracemill.cli.terminal import print_rows, say, tell
 from tracemill.lake.database import Database, Row
-from tracemill.units import duration, figure, plural, size
+from tracemill.units import duration, figure, plural, shortened, size
 
 MOST_RUNS = 30
+MOST_FINDINGS = 20
 
 _QUERIES = {
     "runs": "SELECT * FROM runs",
@@ -45,6 +46,16 @@ def print_summaries(database: Database, runs: Sequence[str]) -> None:
         tell(f"\n{len(runs) - len(shown):,} more runs are in the lake; see `tracemill runs`.")
 
 
+def print_findings(database: Database, runs: Sequence[str]) -> None:
+    findings = database.rows("SELECT run, finding FROM findings WHERE run IN ?", list(runs))
+    if findings:
+        say("\nFindings, largest effect first", "bold")
+    for row in findings[:MOST_FINDINGS]:
+        say(f"  {row['run']}: {row['finding']}")
+    if len(findings) > MOST_FINDINGS:
+        say(f"  {len(findings) - MOST_FINDINGS:,} more; see `tracemill show findings`.")
+
+
 def _print_run(run: str, facts: defaultdict[str, list[Row]]) -> None:
     (about,) = facts["runs"]
     parts = [", ".join(about["formats"]), plural(about["files"], "file"), size(about["size_bytes"])]
@@ -66,7 +77,7 @@ def _print_run(run: str, facts: defaultdict[str, list[Row]]) -> None:
         print_rows([row | {"collective": row["collective"] or "unknown"} for row in facts["collectives"]])
     if facts["ops"]:
         say(f"  Top {facts['ops'][0]['place']} ops:")
-        print_rows([row | {"place": None, "op": _shortened(row["op"] or "")} for row in facts["ops"]])
+        print_rows([row | {"place": None, "op": shortened(row["op"] or "")} for row in facts["ops"]])
 
 
 def _iteration(row: Row) -> str:
@@ -85,7 +96,3 @@ def _npu(row: Row) -> str:
         rate = f" at {figure(row['dram_gb_s'])} GB/s" if row["dram_gb_s"] is not None else ""
         parts.append(f"DRAM {size(row['dram_read_bytes'])} read and {size(row['dram_write_bytes'])} written{rate}")
     return ", ".join(parts)
-
-
-def _shortened(name: str) -> str:
-    return name if len(name) <= 70 else f"{name[:69]}…"

@@ -56,10 +56,15 @@ class Database:
                 raise QueryError(_explained(error)) from None
 
     def rows(self, sql: str, *parameters: object) -> list[Row]:
+        return list(self.stream(sql, *parameters))
+
+    def stream(self, sql: str, *parameters: object) -> Iterator[Row]:
+        """Yield rows in bounded memory. Run no other query until the last has been taken."""
         with self.current(sql) as connection:
             result = connection.execute(sql, parameters)
             names = [column[0] for column in result.description]
-            return [dict(zip(names, values, strict=True)) for values in result.fetchall()]
+            while batch := result.fetchmany(4096):
+                yield from (dict(zip(names, values, strict=True)) for values in batch)
 
     def require_run(self, run: str) -> None:
         if run not in self.manifest.runs:

@@ -1,0 +1,92 @@
+"""The `diff` command."""
+
+from dataclasses import asdict
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from tracemill.cli.options import LakeOption
+from tracemill.units import duration, plural, shortened
+
+if TYPE_CHECKING:
+    from tracemill.diff import Diff, IterationChange
+
+
+class DiffFormat(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+def diff(
+    base: Annotated[str, Argument(help="The run before the change.")],
+    new: Annotated[str, Argument(help="The run after it.")],
+    max_slowdown: Annotated[
+        float | None,
+        Option(metavar="PERCENT", help="Exit with 1 if an iteration is slower by more, or cannot be compared."),
+    ] = None,
+    top: Annotated[int, Option(min=0, help="How many ops to list for the device, and for the host.")] = 10,
+    output_format: Annotated[DiffFormat, Option("--format", "-f", help="json has every op, raw.")] = DiffFormat.TABLE,
+    lake: LakeOption = None,
+) -> None:
+    """Show what changed between two runs: iteration time, bandwidth, and each op's time in a step.
+
+    Example: tracemill diff etdump_fp32 etdump_int8 --max-slowdown 10
+    """
+    from tracemill.api import Lake
+    from tracemill.cli.output import json_text
+    from tracemill.cli.terminal import tell
+
+    with Lake(lake, runs=[base, new]) as opened:
+        result = opened.diff(base, new)
+    slowdown = result.iteration.slowdown_percent if result.iteration else None
+    if output_format is DiffFormat.JSON:
+        print(json_text(asdict(result) | {"slowdown_percent": slowdown}))
+    else:
+        _print(result, top)
+    if max_slowdown is not None and not result.passes(max_slowdown):
+        cause = result.problem if slowdown is None else f"{slowdown:.1f}% slower, and {max_slowdown:g}% is allowed"
+        tell(f"Failed: {cause}.", "red")
+        raise Exit(1)
+
+
+def _print(result: "Diff", top: int) -> None:
+    from tracemill.cli.terminal import print_rows, say
+
+    say(f"{result.new} against {result.base}", "bold")
+    for line in _iteration_lines(result.iteration) if result.iteration else [f"Cannot be compared: {result.problem}."]:
+        say(f"  {line}")
+    if result.bandwidth:
+        say("  Bandwidth (for collectives, the median bus bandwidth):")
+        print_rows(result.bandwidth[:top])
+    for place in ("device", "host"):
+        if ops := [op for op in result.ops if op["place"] == place]:
+            changed = [op for op in ops if op["change"] != "same"]
+            scope = "a step" if result.iteration else "a trace"
+            say(f"  Self time of {place} ops in {scope}: {len(changed):,} of {len(ops):,} changed by more than noise.")
+            columns = ("base_ns", "new_ns", "change_ns", "noise_ns")
+            if changed and changed[0]["change_ns"] is None:
+                columns = ("base_cycles", "new_cycles", "change_cycles", "noise_ns")
+            print_rows(
+                [
+                    {"op": shortened(op["op"] or ""), "is": op["change"]} | {name: op[name] for name in columns}
+                    for op in changed[:top]
+                ]
+            )
+
+
+def _iteration_lines(change: "IterationChange") -> list[str]:
+    def shown(value: float) -> str:
+        return duration(value) if change.unit == "ns" else f"{value:,.0f} cycles"
+
+    percent = change.slowdown_percent
+    verdict = "unchanged" if percent == 0 else f"{abs(percent):.1f}% {'slower' if percent > 0 else 'faster'}"
+    if min(change.base.count, change.new.count) < 2:
+        verdict += "; one sample cannot tell that from noise"
+    elif percent and change.is_within_spread:
+        verdict += ", which is within the spread between steps"
+    return [f"Iteration ({change.marker}, median {change.measure}): {verdict}."] + [
+        f"  {label}: {shown(side.median)}; p10 to p90 {shown(side.p10)} to {shown(side.p90)}, "
+        f"over {plural(side.count, 'sample')}"
+        for label, side in (("base", change.base), ("new ", change.new))
+    ]

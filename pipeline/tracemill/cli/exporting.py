@@ -1,0 +1,31 @@
+"""The `export` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tracemill.cli.options import LakeOption
+
+
+def export(
+    run: Annotated[str, Argument(help="A run of Chrome traces.")],
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="PATH", help="A .json or .json.gz file; for several traces, a folder."),
+    ] = None,
+    merge: Annotated[bool, Option("--merge", help="Put all ranks in one file, with their clocks aligned.")] = False,
+    rank: Annotated[int | None, Option(metavar="N", help="Only this rank.")] = None,
+    step: Annotated[int | None, Option(metavar="N", help="Only this step, with the device work it launched.")] = None,
+    lake: LakeOption = None,
+) -> None:
+    """Write a repaired Chrome trace for Perfetto, with each collective's bandwidth in its arguments.
+
+    Example: tracemill export synthetic_nccl_4rank --merge --step 3 --output step3.json
+    """
+    from tracemill.api import Lake
+    from tracemill.cli.terminal import say
+
+    with Lake(lake, runs=[run]) as opened:
+        for path in opened.export(run, output, merge=merge, rank=rank, step=step):
+            say(str(path))

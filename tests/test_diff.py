@@ -1,0 +1,81 @@
+import json
+
+import pytest
+
+from builders import SAMPLES, kernel, launch, span, step, write_trace
+
+
+def training(path, lengths, kernels):
+    """`kernels` maps a name to its microseconds in each step."""
+    events, now, link = [], 1000, 0
+    for number, length in enumerate(lengths):
+        events.append(step(number, now, length))
+        for name, durations in kernels.items():
+            link += 1
+            events += [launch(link, now + 1), kernel(name, now + 2, durations[number], link, stream=link)]
+        now += length
+    return write_trace(path, [*events, kernel("before the window", 1, 500)])
+
+
+@pytest.fixture
+def runs(dumps, load):
+    training(dumps / "base.json", [1000] * 3, {"gemm": [100] * 3, "gone": [30] * 3, "noisy": [10, 90, 50]})
+    kernels = {"gemm": [300] * 6, "fresh": [70] * 6, "noisy": [20, 100, 60] * 2}
+    training(dumps / "new.json", [1200] * 6, kernels)
+    training(dumps / "jittery.json", [1000, 900, 1020, 1150], {})
+    write_trace(dumps / "unmarked.json", [span("aten::add", 1, 5)])
+    return load(dumps, batch=True)
+
+
+def test_ops_are_compared_for_each_step_and_ordered_by_effect(runs):
+    result = runs.diff("base", "new")
+
+    assert result.iteration.slowdown_percent == pytest.approx(20)
+    assert not result.iteration.is_within_spread
+    assert [(op["op"], op["change"], op["change_ns"]) for op in result.ops if op["place"] == "device"] == [
+        ("gemm", "slower", 200_000),
+        ("fresh", "added", 70_000),
+        ("gone", "removed", -30_000),
+        ("noisy", "same", 10_000),
+    ]
+
+
+def test_the_gate_trips_on_a_regression_and_on_runs_that_cannot_be_compared(runs, command):
+    done = [
+        command("diff", *arguments)
+        for arguments in (
+            ("base", "new", "--max-slowdown", 19),
+            ("base", "new", "--max-slowdown", 21, "--format", "json"),
+            ("base", "jittery", "--max-slowdown", 5),
+            ("base", "unmarked", "--max-slowdown", 50),
+            ("base", "nwe"),
+        )
+    ]
+
+    assert [each.returncode for each in done] == [1, 0, 0, 1, 2]
+    assert "20.0% slower" in done[0].stdout
+    assert json.loads(done[1].stdout)["slowdown_percent"] == pytest.approx(20)
+    assert "within the spread" in done[2].stdout
+    assert "'unmarked' has no marked steps" in done[3].stderr
+
+
+def test_an_npu_without_a_clock_is_compared_in_cycles(dumps, load):
+    trace = json.loads((SAMPLES / "synthetic_optrace/optrace.json").read_text())
+    for event in trace["traceEvents"]:
+        event |= {key: 2 * event[key] for key in ("ts", "dur") if key in event}
+    (dumps / "doubled.json").write_text(json.dumps(trace))
+
+    result = load(SAMPLES / "synthetic_optrace", dumps).diff("synthetic_optrace", "dumps")
+
+    assert (result.iteration.unit, result.iteration.slowdown_percent) == ("cycles", 100)
+    # Four tiles of 33,000 cycles.
+    assert [result.ops[0][key] for key in ("op", "change", "change_cycles")] == ["block1_conv", "slower", 132_000]
+
+
+def test_etdumps_are_compared_by_node(load):
+    result = load(SAMPLES / "etdump_fp32", SAMPLES / "etdump_int8").diff("etdump_fp32", "etdump_int8")
+
+    # Method::execute, as ExecuTorch's own decoder gives it.
+    assert (result.iteration.base.median, result.iteration.new.median) == (1_156_448, 1_196_964)
+    assert all("quantize" in op["op"] for op in result.ops if op["change"] == "added")
+    assert any(op["base_ns"] and op["new_ns"] and "convolution" in op["op"] for op in result.ops)

@@ -1,0 +1,60 @@
+import gzip
+import json
+from decimal import Decimal
+
+import pytest
+
+from builders import SAMPLES, rows
+from simulated_ranks import write_ranks
+from tracemill import UsageError
+
+EVENTS = "SELECT ph, category, name, pid, tid, ts_ns, dur_ns, json(args), link_id, extra FROM events WHERE run = '{}'"
+
+
+def test_a_repaired_trace_comes_out_valid_and_reads_back_the_same(dumps, tmp_path, load):
+    (dumps / "t.json").write_text(
+        """{"traceEvents": [
+        {"ph": "X", "name": "say "hi"", "pid": "Spans", "tid": 1, "ts": 1712195495502094.565, "dur": 0.001,
+         "args": {"a": inf, "id": 18000000000000000001}, "tts": 5},
+        {"ph": "B", "name": "b", "pid": 1, "tid": "007", "ts": 1712195495502095},
+        {"ph": "E", "pid": 1, "tid": "007", "ts": 1712195495502099},
+        {"ph": "f", "id": "0x1", "bp": "e", "pid": 1, "tid": 1, "ts": 1712195495502096}],
+        "distributedInfo": {"rank": 3}}"""
+    )
+
+    (path,) = load(dumps).export("dumps", tmp_path / "out.json.gz")
+
+    trace = json.loads(gzip.decompress(path.read_bytes()), parse_float=Decimal)
+    assert trace["traceEvents"][0]["name"] == 'say "hi"'
+    assert trace["baseTimeNanoseconds"] + 1000 * trace["traceEvents"][0]["ts"] == 1712195495502094565
+    assert trace["distributedInfo"] == {"rank": 3}
+    lake = load(path)
+    assert rows(lake, EVENTS.format("out")) == rows(lake, EVENTS.format("dumps"))
+
+
+def test_one_step_of_all_ranks_is_merged_on_one_clock_with_bandwidths(dumps, tmp_path, load):
+    write_ranks(dumps, 3, lambda rank, _: 100 * (rank == 2), steps=3, calls=1)
+
+    (path,) = load(dumps).export("dumps", tmp_path / "out.json", merge=True, step=1)
+
+    events = json.loads(path.read_text())["traceEvents"]
+    titles = {event["pid"]: event["args"]["name"] for event in events if event["ph"] == "M"}
+    collectives = [event for event in events if "nccl" in event["name"]]
+    assert [titles[event["pid"]] for event in collectives] == ["rank 0: 0", "rank 1: 0", "rank 2: 0"]
+    assert len({event["ts"] + event["dur"] for event in collectives}) == 1
+    # 4 MB in 200 us, and in 100 us on the late rank.
+    assert [event["args"]["algbw (GB/s)"] for event in collectives] == [20, 20, 40]
+    assert collectives[2]["args"]["busbw (GB/s)"] == pytest.approx(40 * 4 / 3)
+    assert {event["name"] for event in events if "Step" in event["name"]} == {"ProfilerStep#1"}
+    assert len([event for event in events if event["ph"] == "X"]) == 3 * 5
+
+
+def test_ranks_go_to_a_file_each_and_dumps_are_never_overwritten(dumps, tmp_path, load, command):
+    write_ranks(dumps, 2, lambda *_: 0, steps=1)
+    lake = load(dumps, SAMPLES / "synthetic_optrace")
+
+    assert command("export", "dumps").stdout.split() == ["dumps.traces/rank-0.json", "dumps.traces/rank-1.json"]
+    assert json.loads((tmp_path / "dumps.traces/rank-1.json").read_text())["distributedInfo"]["rank"] == 1
+    assert command("export", "synthetic_optrace").returncode == 1
+    with pytest.raises(UsageError, match="never written to"):
+        lake.export("dumps", dumps / "0.json", rank=0)

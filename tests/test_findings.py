@@ -1,0 +1,35 @@
+import pytest
+
+from builders import SAMPLES, kernel, launch, rows, step, write_trace
+from simulated_ranks import write_ranks
+
+
+def test_each_kind_of_trouble_gets_its_sentence_and_a_healthy_run_none(dumps, load):
+    starved = [event for n in range(5) for event in (launch(n, 100 * n), kernel("k", 100 * n + 5, 20, n))]
+    write_trace(dumps / "starved.json", [step(1, 0, 500), *starved])
+    busy = [event for n in range(5) for event in (launch(n, n), kernel("k", 100 * n + 5, 99, n))]
+    write_trace(dumps / "healthy.json", [step(1, 0, 500), *busy])
+    write_trace(dumps / "orphans.json", [*busy, kernel("k", 505, 99)])
+    write_ranks(dumps / "late", 4, lambda rank, _: 900 * (rank == 3))
+    (dumps / "late/0.json").unlink()
+
+    lake = load(dumps, batch=True)
+
+    found = rows(lake, "SELECT run, kind, effect, finding FROM findings")
+    assert [row[:3] for row in found] == [
+        ("starved", "host_bound", pytest.approx(4 * 80 / 420)),
+        ("late", "straggler", pytest.approx(900 / 2000)),
+        ("late", "exposed_communication", pytest.approx((1000 + 1000 + 100) / 3 / 2000, rel=1e-3)),
+        ("late", "missing_ranks", None),
+        ("orphans", "lost_launches", None),
+    ]
+    assert found[1][3].startswith("Rank 3 makes the others wait")
+    assert "1 of 6" in found[4][3]
+
+
+def test_run_prints_the_findings(command):
+    done = command("run", "--batch", SAMPLES, "--compare", "distilgpt2_fp32:distilgpt2_fault")
+
+    assert done.returncode == 0
+    findings = done.stdout[done.stdout.index("Findings") :]
+    assert findings.index("h.3.mlp.c_fc") < findings.index("Rank 1 makes") < findings.index("Rank 2 makes")
