@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePath
-from typing import IO
+from typing import IO, ClassVar
 from zipfile import BadZipFile, ZipFile
 
 from isal import isal_zlib
@@ -34,6 +34,8 @@ class InputFile:
     path: PurePath
     size: int
     stamp: str
+    # Whether `open()` reaches any position without reading all that comes before it.
+    seeks_cheaply: ClassVar[bool] = True
 
     @classmethod
     def at(cls, path: Path) -> "InputFile":
