@@ -15,7 +15,14 @@ Result = TypeVar("Result")
 
 # Starting a worker costs about as much as reading this much input.
 SMALL_JOB_BYTES = 8_000_000
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+_WORKER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    # glibc keeps freed buffers for the next chunk, which saves their page faults.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 
 
 @dataclass(frozen=True)
@@ -91,10 +98,15 @@ def choose_executor(jobs: int | None, input_bytes: int) -> Executor:
     return Processes(jobs or cpu_count())
 
 
+def cores_per_task(executor: Executor, tasks: int) -> int:
+    """Share out the cores that would stand idle when there are fewer tasks than workers."""
+    return max(1, executor.count // max(1, tasks)) if isinstance(executor, Processes) else 1
+
+
 def _start_worker() -> Any:
     from loky import ProcessPoolExecutor
 
-    return ProcessPoolExecutor(1, initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD)
+    return ProcessPoolExecutor(1, initializer=_follow_parent, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT)
 
 
 def _follow_parent(parent: int) -> None:

@@ -15,7 +15,7 @@ from tracemill.ingestion.plan import Plan, WhenGone, plan_run
 from tracemill.ingestion.task import ReadTask, read_source
 from tracemill.lake.manifest import printable
 from tracemill.lake.store import LakePath, Store
-from tracemill.workers import WorkerDied, choose_executor
+from tracemill.workers import WorkerDied, choose_executor, cores_per_task
 
 PathName = str | os.PathLike[str]
 
@@ -84,9 +84,11 @@ def ingest(
     report = on_progress or (lambda done, total: None)
     report(0, total_bytes)
     with store.workspace() as workspace:
-        tasks = [ReadTask(source, record, workspace) for source, record in reads]
+        executor = choose_executor(jobs, total_bytes)
+        cores = cores_per_task(executor, len(reads))
+        tasks = [ReadTask(source, record, workspace, cores) for source, record in reads]
         try:
-            with closing(choose_executor(jobs, total_bytes).run(read_source, tasks)) as results:
+            with closing(executor.run(read_source, tasks)) as results:
                 for task, result in results:
                     committer.add(task, task.failure(result.message) if isinstance(result, WorkerDied) else result)
                     done_bytes += task.record.size_bytes

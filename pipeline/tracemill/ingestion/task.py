@@ -21,6 +21,8 @@ class ReadTask:
     # The identity that the source will have in the manifest.
     record: SourceRecord
     workspace: Path
+    # How many cores this one source may use.
+    cores: int = 1
 
     @property
     def staged(self) -> Path:
@@ -60,7 +62,7 @@ def _read(task: ReadTask, scratch: Path) -> SourceRecord:
     for folder in (task.staged, scratch):
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-    sink = Sink(task.staged, scratch)
+    sink = Sink(task.staged, scratch, task.cores)
     try:
         FORMATS[str(task.record.format)].read(source, sink)
         tables = sink.tables.finish()

@@ -9,10 +9,12 @@ from tracemill.readers.files import InputFile
 
 
 class Sink:
-    def __init__(self, folder: Path, scratch: Path) -> None:
+    def __init__(self, folder: Path, scratch: Path, cores: int = 1) -> None:
         self.tables = TableWriter(folder)
         # A folder for temporary files, on the lake's disk; it is deleted after the read.
         self.scratch = scratch
+        # How many cores the reader may keep busy.
+        self.cores = cores
         self.rank: int | None = None
         # Small facts about the whole source; SQL sees them as `sources.properties`.
         self.properties: dict[str, Any] = {}
