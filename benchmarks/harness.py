@@ -58,6 +58,11 @@ class Bench:
     repeats: int
 
     @property
+    def peer(self) -> Path:
+        """The peer's own environment."""
+        return self.folder / "peer"
+
+    @property
     def lake(self) -> Path:
         return self.folder / "lake"
 

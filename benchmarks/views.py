@@ -31,4 +31,10 @@ def views(bench):
     small, large = seconds
     for view in small:
         growth = f"{large[view] / small[view]:.1f} times as long"
-        yield f"`{view}`, 4 x 128 MB", f"{small[view]:.2f} s", f"itself on 4 x 1,280 MB: {large[view]:.1f} s", growth
+        yield (
+            f"`{view}`, 4 x 128 MB",
+            f"{small[view]:.2f} s",
+            f"itself on 4 x 1,280 MB: {large[view]:.1f} s",
+            growth,
+            "3 s, 10 times",
+        )

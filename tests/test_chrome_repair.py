@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import Raw
 
 from tracemill.errors import BadInputError
 from tracemill.readers.chrome import framing
@@ -78,7 +79,8 @@ def read(text, block=1 << 20):
 
 
 def as_dict(item):
-    fields = {key: json.loads(bytes(getattr(item, key))) for key in FIELDS}
+    fields = {key: getattr(item, key) for key in FIELDS}
+    fields |= {key: json.loads(bytes(value)) for key, value in fields.items() if isinstance(value, Raw)}
     return {key: value for key, value in fields.items() if value is not None} | (json.loads(bytes(item.extra)) or {})
 
 

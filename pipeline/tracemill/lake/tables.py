@@ -30,7 +30,7 @@ _ARROW_TYPES = {
 class TableWriter:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._writers: dict[str, Any] = {}
+        self._writers: dict[tuple[str, int], Any] = {}
         self._rows: defaultdict[str, list[Mapping[str, object]]] = defaultdict(list)
         self._tables: dict[str, Table] = {}
 
@@ -41,27 +41,33 @@ class TableWriter:
         if len(self._rows[table.name]) >= ROW_GROUP_ROWS // 4:
             self._flush_rows(table)
 
-    def write(self, table: Table, columns: Mapping[str, Any]) -> None:
-        """Write one row group from Arrow arrays. Text may be dictionary-encoded, if it is so in every call."""
+    def write(self, table: Table, columns: Mapping[str, Any], part: int = 0) -> None:
+        """Write one row group from Arrow arrays. Text may be dictionary-encoded, if it is so in every call.
+
+        Each `part` is a file of its own, and may be written from a thread of its own.
+        """
         arrays = [_as_declared(columns[name], sql_type) for name, sql_type in table.columns.items()]
         nullable = table not in VALUE_TABLES.values()
         schema = pa.schema(
             pa.field(name, array.type, nullable) for name, array in zip(table.columns, arrays, strict=True)
         )
-        if table.name not in self._writers:
-            path = self._folder / f"{table.name}.parquet"
-            self._writers[table.name] = pq.ParquetWriter(path, schema, store_schema=False, **_encodings(table))
-        self._writers[table.name].write_table(pa.Table.from_arrays(arrays, schema=schema))
+        key = table.name, part
+        if key not in self._writers:
+            path = self._folder / _file_name(*key)
+            self._writers[key] = pq.ParquetWriter(path, schema, store_schema=False, **_encodings(table))
+        self._writers[key].write_table(pa.Table.from_arrays(arrays, schema=schema))
 
     def finish(self) -> dict[str, list[str]]:
         """Close the files, make them durable, and return each table's file names."""
         for table in self._tables.values():
             self._flush_rows(table)
-        for name, writer in self._writers.items():
-            writer.close()
-            with (self._folder / f"{name}.parquet").open("rb+") as file:
+        files: dict[str, list[str]] = {}
+        for name, part in sorted(self._writers):
+            self._writers[name, part].close()
+            with (self._folder / _file_name(name, part)).open("rb+") as file:
                 os.fsync(file.fileno())
-        return {name: [f"{name}.parquet"] for name in sorted(self._writers)}
+            files.setdefault(name, []).append(_file_name(name, part))
+        return files
 
     def abandon(self) -> None:
         for writer in self._writers.values():
@@ -77,6 +83,10 @@ class TableWriter:
                     for name, sql_type in table.columns.items()
                 },
             )
+
+
+def _file_name(table: str, part: int) -> str:
+    return f"{table}-{part}.parquet" if part else f"{table}.parquet"
 
 
 def _arrow_type(sql_type: str) -> Any:

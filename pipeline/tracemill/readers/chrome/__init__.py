@@ -32,7 +32,7 @@ CHROME_TRACE = Format(
     _is_trace,
     "tracemill.readers.chrome.trace:read",
     options=("step_marker",),
-    suffixes=(".json", ".json.gz"),
+    suffixes=(".json", ".json.gz", ".json.zst"),
 )
 
 EXECUTION_TRACE = Refusal(

@@ -1,8 +1,12 @@
-"""Turn decoded events into Arrow columns, and hold them on disk until the whole file has been seen."""
+"""Turn decoded events into Arrow columns.
 
+Touching a field from Python costs more than parsing it, so each is touched once, by a comprehension or a join.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from decimal import ROUND_HALF_UP, Context, Decimal, DecimalException
-from pathlib import Path
+from itertools import count, islice
 from typing import Any
 
 import msgspec
@@ -10,17 +14,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tracemill.readers.chrome.events import Event
-from tracemill.readers.chrome.framing import TraceStream, UnescapedBackslashError
-from tracemill.readers.chrome.header import Header
-from tracemill.readers.chrome.repair import REPAIRS
-from tracemill.readers.files import InputFile
+from tracemill.readers.chrome.events import NULL, Event, UncommonEvents
 from tracemill.readers.sink import Sink
 
 BATCH_EVENTS = 1 << 16
 BATCH_BYTES = 16 << 20
 
-_LABELS = {"ph": "ph", "category": "cat", "name": "name", "pid": "pid", "tid": "tid", "binding": "bp", "scope": "s"}
+_LABEL_COLUMNS = ("ph", "category", "name", "pid", "tid", "binding", "scope")
 _INT64_LIMIT = 2**63
 
 
@@ -30,88 +30,74 @@ class _Arguments(msgspec.Struct, gc=False):
 
 _NO_ARGUMENTS = _Arguments()
 _ARGUMENTS = msgspec.json.Decoder(list[_Arguments | None], strict=False)
+# JSON cannot hold a NUL, so it can stand between values.
+_join = b"\0".join
 
 
-class Spool:
-    """A trace's events as batches with the stored tables' columns, but `ts` and `dur` for the times."""
-
-    def __init__(self, folder: Path) -> None:
-        self.header: Header = {}
-        self._folder = folder
-        self._paths: list[Path] = []
-
-    @classmethod
-    def of(cls, file: InputFile, sink: Sink, *, decimals: int) -> "Spool":
-        """Read a whole file. Times are multiplied by 10 ** `decimals`, and rounded to whole numbers."""
-        try:
-            return cls(sink.scratch)._fill(TraceStream(file.text_blocks(), sink), sink, decimals)
-        except UnescapedBackslashError as where:
-            sink.diagnostics.clear()
-            sink.warn("unescaped_backslash", f"{REPAIRS['unescaped_backslash']}; {where}")
-            return cls(sink.scratch)._fill(TraceStream(file.text_blocks(), sink, literal_names=True), sink, decimals)
-
-    def batches(self) -> Iterator[dict[str, Any]]:
-        """Yield the batches in file order, with `event_id` counting from 0."""
-        first_id = 0
-        for path in self._paths:
-            with pa.memory_map(str(path)) as file:
-                batch = pa.ipc.open_file(file).get_batch(0)
-                event_ids = pa.array(np.arange(first_id, first_id + len(batch)))
-                yield dict(zip(batch.column_names, batch.columns, strict=True)) | {"event_id": event_ids}
-                first_id += len(batch)
-
-    def _fill(self, stream: TraceStream, sink: Sink, decimals: int) -> "Spool":
-        for texts in _column_texts(stream.event_lists()):
-            batch = pa.record_batch(_to_columns(texts, sink, decimals))
-            self._paths.append(self._folder / f"batch-{len(self._paths)}.arrow")
-            with pa.ipc.new_file(self._paths[-1], batch.schema) as writer:
-                writer.write_batch(batch)
-        self.header = stream.header
-        return self
+def record_batches(event_lists: Iterable[list[Event]], sink: Sink, decimals: int) -> Iterator[Any]:
+    """Batches with the stored tables' columns, but `ts` and `dur` for the times, which are times 10 ** `decimals`."""
+    batch = _Batch()
+    for events in filter(None, event_lists):
+        batch.add(events)
+        if batch.is_full():
+            yield batch.to_arrow(sink, decimals)
+            batch = _Batch()
+    if batch.codes:
+        yield batch.to_arrow(sink, decimals)
 
 
-def _column_texts(event_lists: Iterable[list[Event]]) -> Iterator[dict[str, bytes]]:
-    """Gather each field's JSON texts, with NUL between them, which JSON cannot hold."""
-    pieces: list[tuple[bytes, ...]] = []
-    count = size = 0
-    join = b"\0".join
-    for events in event_lists:
-        if not events:
-            continue
-        # Spelt out, because a comprehension reads an attribute twice as fast as `attrgetter`.
-        pieces.append(
-            (
-                join([event.ph for event in events]),
-                join([event.cat for event in events]),
-                join([event.name for event in events]),
-                join([event.pid for event in events]),
-                join([event.tid for event in events]),
-                join([event.ts for event in events]),
-                join([event.dur for event in events]),
-                join([event.args for event in events]),
-                join([event.id for event in events]),
-                join([event.bp for event in events]),
-                join([event.s for event in events]),
-                join([event.extra for event in events]),
-            )
+class _Batch:
+    def __init__(self) -> None:
+        # Few combinations of labels occur, so an event gets the number of its combination.
+        self.codes: list[int] = []
+        self._labels: defaultdict[tuple[int | str | None, ...], int] = defaultdict(count().__next__)
+        self._texts: list[tuple[bytes, ...]] = []
+        self._extras: dict[int, str] = {}
+        self._correlations: list[int | None] = []
+        self._size = 0
+
+    def add(self, events: list[Event]) -> None:
+        labels, arguments = self._labels, [e.args for e in events]
+        texts = (
+            _join([e.ts for e in events]),
+            _join([e.dur for e in events]),
+            _join([e.id for e in events]),
+            _join(arguments),
         )
-        count, size = count + len(events), size + sum(map(len, pieces[-1]))
-        if count >= BATCH_EVENTS or size >= BATCH_BYTES:
-            yield dict(zip(Event.__struct_fields__, map(join, zip(*pieces, strict=True)), strict=True))
-            pieces, count, size = [], 0, 0
-    if pieces:
-        yield dict(zip(Event.__struct_fields__, map(join, zip(*pieces, strict=True)), strict=True))
+        if isinstance(events, UncommonEvents):
+            extras = [e.extra for e in events]
+            self._extras |= {
+                row: str(text, "utf-8") for row, text in enumerate(extras, len(self.codes)) if text != NULL
+            }
+            self._size += sum(map(len, extras))
+        known = len(labels)
+        self.codes += [labels[e.ph, e.cat, e.name, e.pid, e.tid, e.bp, e.s] for e in events]
+        if len(labels) > known:
+            self._size += sum(len(str(label)) for label in islice(reversed(labels), len(labels) - known))
+        self._correlations += _correlations(arguments) if b'"correlation"' in texts[-1] else [None] * len(events)
+        self._texts.append(texts)
+        self._size += sum(map(len, texts))
+
+    def is_full(self) -> bool:
+        return len(self.codes) >= BATCH_EVENTS or self._size >= BATCH_BYTES
+
+    def to_arrow(self, sink: Sink, decimals: int) -> Any:
+        ts, dur, link_id, args = (_split(_join(pieces)) for pieces in zip(*self._texts, strict=True))
+        codes, rows = pa.array(self.codes, pa.int32()), len(self.codes)
+        labels = zip(_LABEL_COLUMNS, zip(*self._labels, strict=True), strict=True)
+        extras = pa.array(map(self._extras.get, range(rows)), pa.string()) if self._extras else pa.nulls(rows, "string")
+        return pa.record_batch(
+            {column: _dictionary(values, codes) for column, values in labels}
+            | {"ts": _fixed_point(ts, decimals, sink), "dur": _fixed_point(dur, decimals, sink)}
+            | {"correlation": pa.array(self._correlations, pa.int64())}
+            | {"args": args, "link_id": link_id, "extra": extras}
+        )
 
 
-def _to_columns(texts: dict[str, bytes], sink: Sink, decimals: int) -> dict[str, Any]:
-    return {column: _labels(_split(texts[key])) for column, key in _LABELS.items()} | {
-        "ts": _fixed_point(_split(texts["ts"]), decimals, sink),
-        "dur": _fixed_point(_split(texts["dur"]), decimals, sink),
-        "correlation": _correlations(texts["args"]),
-        "args": _split(texts["args"]),
-        "link_id": _split(texts["id"]),
-        "extra": _split(texts["extra"]),
-    }
+def _dictionary(labels: Iterable[int | str | None], codes: Any) -> Any:
+    # 7 and "7" are one thread.
+    encoded = pa.array([label if label is None else str(label) for label in labels], pa.string()).dictionary_encode()
+    return pa.DictionaryArray.from_arrays(encoded.indices.take(codes), encoded.dictionary, safe=False)
 
 
 def _split(text: bytes) -> Any:
@@ -120,27 +106,9 @@ def _split(text: bytes) -> Any:
     starts = np.concatenate(([0], np.flatnonzero(characters == 0) + 1, [len(text) + 1]))
     offsets = (starts - np.arange(len(starts))).astype(np.int32)
     is_valid = np.packbits(characters[starts[:-1]] != ord("n"), bitorder="little")
-    buffers = map(pa.py_buffer, (offsets, _without_nuls(text, len(starts)), is_valid))
-    return pa.StringArray.from_buffers(len(starts) - 1, *buffers)
-
-
-def _without_nuls(text: bytes, count: int) -> bytes:
     # `replace` pays for each NUL, and `translate` for each byte.
-    return text.replace(b"\0", b"") if len(text) > 16 * count else text.translate(None, b"\0")
-
-
-def _labels(texts: Any) -> Any:
-    """Decode each distinct value once. Numbers and other non-strings stay as they were written."""
-    encoded = texts.dictionary_encode()
-    values = [_unquoted(text) for text in encoded.dictionary.to_pylist()]
-    distinct = pa.array(values, pa.string()).dictionary_encode()  # 7 and "7" are one thread.
-    return pa.DictionaryArray.from_arrays(distinct.indices.take(encoded.indices), distinct.dictionary, safe=False)
-
-
-def _unquoted(text: str) -> str:
-    if not text.startswith('"'):
-        return text
-    return msgspec.json.decode(text, type=str) if "\\" in text else text[1:-1]
+    joined = text.replace(b"\0", b"") if len(text) > 16 * len(starts) else text.translate(None, b"\0")
+    return pa.StringArray.from_buffers(len(starts) - 1, *map(pa.py_buffer, (offsets, joined, is_valid)))
 
 
 def _fixed_point(texts: Any, decimals: int, sink: Sink) -> Any:
@@ -172,12 +140,14 @@ def _one_fixed_point(text: str, decimals: int, sink: Sink) -> int | None:
     return None
 
 
-def _correlations(arguments: bytes) -> Any:
+def _correlations(arguments: list[msgspec.Raw]) -> list[int | None]:
     try:
-        decoded = _ARGUMENTS.decode(b"[" + arguments.replace(b"\0", b",") + b"]")
-        return pa.array([(item or _NO_ARGUMENTS).correlation for item in decoded], pa.int64())
-    except (msgspec.ValidationError, OverflowError):
-        return pa.array([_one_correlation(text) for text in arguments.split(b"\0")], pa.int64())
+        found = [(item or _NO_ARGUMENTS).correlation for item in _ARGUMENTS.decode(msgspec.json.encode(arguments))]
+        if max(map(abs, filter(None, found)), default=0) < _INT64_LIMIT:
+            return found
+    except msgspec.ValidationError:
+        pass
+    return [_one_correlation(bytes(text)) for text in arguments]
 
 
 def _one_correlation(text: bytes) -> int | None:

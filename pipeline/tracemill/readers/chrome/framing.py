@@ -45,6 +45,7 @@ class TraceStream:
 
     def __init__(self, blocks: Iterator[bytes], sink: Sink, *, literal_names: bool = False) -> None:
         self.header: Header = {}
+        self.has_trailer = False
         self._blocks = blocks
         self._sink = sink
         self._literal_names = literal_names
@@ -109,6 +110,7 @@ class TraceStream:
         self._position += 1
         self._fill(MAX_HEADER_BYTES)
         trailer = self._text[self._position :].strip(b" \t\r\n\0")
+        self.has_trailer = trailer not in (b"", b"}")
         if not self._at_end:
             self._sink.lose("oversized_trailer", f"over {MAX_HEADER_BYTES >> 20} MiB follow the events, and were left")
         elif is_bare_list:

@@ -85,9 +85,9 @@ class Nesting:
             self._store(_PARENT, events[_ID][is_new_child], events[_ID][parents[is_new_child]])
             still_open = events[:, reach >= until]
 
-    def results(self) -> Iterator[tuple[Array, Array]]:
-        """For each batch: the parents' ids, and the spans' durations; -1 where there is none."""
-        for batch in self._batches:
+    def results(self, numbers: range | None = None) -> Iterator[tuple[Array, Array]]:
+        """For each batch, or those with these numbers: the parents' ids, and the spans' durations; -1 where there is none."""
+        for batch in self._batches if numbers is None else self._batches[numbers.start : numbers.stop]:
             table = batch.mapped()
             yield np.array(table[_PARENT]), np.where(table[_SHAPE] == Shape.SPAN, table[_END] - table[_START], -1)
 

@@ -3,6 +3,8 @@
 It takes two passes, since the base time and the rank can follow the events, and a parent can follow its child.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,13 @@ import pyarrow.compute as pc
 
 from tracemill.errors import BadInputError
 from tracemill.lake.schema.traces import TRACE_EVENTS, TRACE_HEADERS
-from tracemill.readers.chrome.columns import Spool
 from tracemill.readers.chrome.header import Header, lookup, lookup_integer
 from tracemill.readers.chrome.nesting import Array, Nesting, Shape
+from tracemill.readers.chrome.spool import Spool
 from tracemill.readers.format import Source
 from tracemill.readers.sink import Sink
+
+BATCHES_A_FILE = 4
 
 _SHAPES = {"X": Shape.SPAN, "B": Shape.BEGIN, "E": Shape.END} | dict.fromkeys("iIRstf", Shape.POINT)
 
@@ -27,19 +31,28 @@ def read(source: Source, sink: Sink) -> None:
     base_ns = lookup_integer(spool.header, "baseTimeNanoseconds") or 0
     _describe(spool.header, sink)
     nesting = _nest(spool, sink)
-    starts = []
-    for columns, (parents, durations) in zip(spool.batches(), nesting.results(), strict=True):
-        is_begin = _mapped(columns["ph"], {"B": 1}).astype(bool) & (durations >= 0)
-        columns["parent_id"] = pa.array(parents, mask=parents < 0)
-        columns["rank"] = pa.repeat(pa.scalar(sink.rank, pa.int32()), len(parents))
-        columns["ts_ns"] = _absolute(columns["ts"], base_ns)
-        columns["dur_ns"] = pc.if_else(is_begin, durations, columns["dur"])
-        sink.tables.write(TRACE_EVENTS, columns)
-        starts.append(pc.max(columns["ts_ns"]).as_py())
-    if not starts and any(diagnostic.code == "unreadable_event" for diagnostic in sink.diagnostics.values()):
-        raise BadInputError(sink.diagnostics["unreadable_event"].message)
+    if not spool.files and (unreadable := sink.diagnostics.get("unreadable_event")):
+        raise BadInputError(unreadable.message)
+
+    def write_part(part: int) -> list[int]:
+        """Write a share of the batches to a file of its own, and return their latest times."""
+        numbers = range(len(spool.files) * part // parts, len(spool.files) * (part + 1) // parts)
+        latest = []
+        for columns, (parents, durations) in zip(spool.batches(numbers), nesting.results(numbers), strict=True):
+            is_begin = _mapped(columns["ph"], {"B": 1}).astype(bool) & (durations >= 0)
+            columns["parent_id"] = pa.array(parents, mask=parents < 0)
+            columns["rank"] = pa.repeat(pa.scalar(sink.rank, pa.int32()), len(parents))
+            columns["ts_ns"] = _absolute(columns["ts"], base_ns)
+            columns["dur_ns"] = pc.if_else(is_begin, durations, columns["dur"])
+            sink.tables.write(TRACE_EVENTS, columns, part)
+            latest.append(pc.max(columns["ts_ns"]).as_py())
+        return [time for time in latest if time is not None]
+
+    # Arrow writes without the GIL.
+    parts = max(1, min(sink.cores, len(spool.files) // BATCHES_A_FILE))
+    with ThreadPoolExecutor(parts) as threads:
+        sink.properties["last_ts_ns"] = max(chain.from_iterable(threads.map(write_part, range(parts))), default=None)
     sink.properties["base_time_ns"] = base_ns
-    sink.properties["last_ts_ns"] = max((start for start in starts if start is not None), default=None)
 
 
 def store_header(header: Header, sink: Sink) -> None:

@@ -1,8 +1,8 @@
 """Read a QNN optrace into `optrace_events`. It has the form of a Chrome trace, but its times are HTP cycles."""
 
 from tracemill.lake.schema.traces import OPTRACE_EVENTS
-from tracemill.readers.chrome.columns import Spool
 from tracemill.readers.chrome.header import lookup_integer
+from tracemill.readers.chrome.spool import Spool
 from tracemill.readers.chrome.trace import store_header
 from tracemill.readers.format import Source
 from tracemill.readers.sink import Sink

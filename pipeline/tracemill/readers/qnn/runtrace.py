@@ -7,7 +7,7 @@ import msgspec
 
 from tracemill.errors import BadInputError
 from tracemill.lake.schema.qnn import RUNTRACE_PHASES
-from tracemill.readers.chrome.columns import Spool
+from tracemill.readers.chrome.spool import Spool
 from tracemill.readers.format import Source
 from tracemill.readers.qnn.documents import Count
 from tracemill.readers.sink import Sink

@@ -1,0 +1,108 @@
+"""Reading traces. Each benchmark yields rows: the work, tracemill's figure, the baseline's, the result, the target."""
+
+import subprocess
+import sys
+
+from etdump_workload import write_etdump
+from harness import python
+
+JSON_LOAD = """
+import gzip, json, pathlib, sys
+for path in sorted(pathlib.Path(sys.argv[1]).iterdir()):
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+        json.load(file)
+"""
+
+PEER = """
+import sys
+from hta.trace_analysis import TraceAnalysis
+analysis = TraceAnalysis(trace_dir=sys.argv[1])
+analysis.get_temporal_breakdown(visualize=False)
+analysis.get_comm_comp_overlap(visualize=False)
+"""
+
+INGEST_AND_ANALYSE = """
+import sys, tracemill
+tracemill.ingest(sys.argv[1], sys.argv[2])
+database = tracemill.open(sys.argv[2]).database
+assert database.rows("FROM device_time") and database.rows("FROM collective_summary")
+"""
+
+
+def four_traces(bench, *options):
+    return bench.workload("traces", "--ranks", 4, "--mb", 128, *options)
+
+
+def size_of(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def ingest(bench):
+    for label, options, target in (("", (), 4), (", gzipped", ("--gzip",), 3)):
+        traces = four_traces(bench, *options)
+        baseline, ours = bench.side_by_side([python(JSON_LOAD, traces)], [bench.tracemill("ingest", traces)])
+        yield (
+            f"ingest 4 x 128 MB of traces{label}",
+            f"{ours.seconds:.2f} s, {ours.largest_mb:.0f} MB a worker",
+            f"`json.load` in turn: {baseline.seconds:.1f} s",
+            f"{baseline.seconds / ours.seconds:.1f} times as fast",
+            f"{target} times",
+        )
+    lake, plain = size_of(bench.lake), size_of(four_traces(bench))
+    yield "their lake", f"{lake / 1e6:.1f} MB", f"the JSON: {plain / 1e6:.0f} MB", f"1/{plain / lake:.1f}", "1/20"
+
+
+def peer(bench):
+    interpreter = bench.peer / "bin/python"
+    if not interpreter.exists() or subprocess.run([interpreter, "-c", "import hta"], check=False).returncode:
+        subprocess.run([sys.executable, "-m", "venv", bench.peer], check=True)
+        packages = ["HolisticTraceAnalysis==0.5.0", "pandas>=2,<3"]
+        subprocess.run([interpreter, "-m", "pip", "install", "--quiet", *packages], check=True)
+    traces = four_traces(bench)
+    theirs, ours = bench.side_by_side(
+        [[interpreter, "-c", PEER, traces]], [python(INGEST_AND_ANALYSE, traces, bench.lake)]
+    )
+    yield (
+        "the same, plus `device_time` and `collective_summary`",
+        f"{ours.seconds:.2f} s, {ours.together_mb:.0f} MB",
+        f"HolisticTraceAnalysis 0.5.0: {theirs.seconds:.1f} s, {theirs.together_mb:.0f} MB",
+        f"{theirs.seconds / ours.seconds:.1f} times as fast",
+        "10 times",
+    )
+
+
+def one_trace(bench):
+    workloads = four_traces(bench), *(bench.workload("traces", "--ranks", 1, "--mb", mb) for mb in (512, 5120))
+    four, one, large = bench.side_by_side(*([bench.tracemill("ingest", traces)] for traces in workloads))
+    yield (
+        "one 512 MB trace",
+        f"{one.seconds:.2f} s",
+        f"4 x 128 MB: {four.seconds:.2f} s",
+        f"{one.seconds / four.seconds:.2f} times as long",
+        "1.3 times",
+    )
+    yield (
+        "one 5 GB trace",
+        f"{large.seconds:.1f} s, {large.together_mb:.0f} MB in all processes",
+        f"512 MB: {one.seconds:.2f} s",
+        f"{large.seconds / one.seconds:.1f} times as long",
+        "10 times, 1 GB",
+    )
+
+
+def many_ranks(bench):
+    traces = bench.workload("traces", "--ranks", 1024, "--small")
+    bench.fill_lake(traces)
+    again, summary = bench.side_by_side(
+        [bench.tracemill("ingest", traces)], [bench.tracemill("show", "iteration_summary")], fresh_lake=False
+    )
+    yield "ingest 1,024 unchanged files again", f"{again.seconds:.2f} s", "", "", "2 s"
+    yield "`iteration_summary` of 1,024 ranks", f"{summary.seconds:.2f} s", "", "", "3 s"
+
+
+def etdump(bench):
+    path = bench.folder / "large.etdp"
+    events = write_etdump(path, 500_000)
+    (ours,) = bench.side_by_side([bench.tracemill("ingest", path)])
+    rate = f"{round(events / ours.seconds, -3):,.0f} events a second"
+    yield f"ingest an ETDump of {events:,} events", f"{ours.seconds:.2f} s", "", rate, "100,000"
