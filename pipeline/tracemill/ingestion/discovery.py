@@ -1,29 +1,45 @@
-"""Walk a path, and sort its files into sources and files to pass over."""
+"""Sort the files below a path into sources and files to pass over."""
 
-import os
-import stat
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from pathlib import Path, PurePath
-from typing import Any, Literal
+from pathlib import PurePath
+from typing import Any
 
-from tracemill.errors import BadInputError
-from tracemill.lake.store import MANIFEST_FILE, VIEWS_FILE
+from tracemill.errors import BadInputError, TracemillError
+from tracemill.ingestion.walking import PassedOver, Tree
+from tracemill.readers.archives import is_tar
+from tracemill.readers.compression import compression_of
 from tracemill.readers.files import InputFile, Probe
-from tracemill.readers.format import Format, Refusal, Source
+from tracemill.readers.format import Bundle, Format, Refusal, Source
+from tracemill.readers.members import ZIP_MAGIC
+from tracemill.readers.qaic import verifier
 from tracemill.readers.registry import FORMATS, REGISTRY
+from tracemill.readers.s3 import CONNECTIONS, S3File
 
-_TOOL_FOLDERS = frozenset({".git", ".venv", ".ipynb_checkpoints", "__pycache__", "__MACOSX"})
+MAX_ARCHIVE_DEPTH = 3
 
-
-@dataclass(frozen=True)
-class PassedOver:
-    path: PurePath
-    status: Literal["failed", "skipped"]
-    message: str
-    format: str | None = None
-    size_bytes: int = 0
+# The formats whose files are zips themselves.
+_ZIP_FORMATS = ("etdump", "npz", "torch")
+# Zips that are models, programs or documents, and dumps that a cut has left without their index.
+_NOT_ARCHIVES = (
+    ".npz",
+    ".pt",
+    ".pth",
+    ".pt2",
+    ".raw",
+    ".dlc",
+    ".whl",
+    ".jar",
+    ".apk",
+    ".aar",
+    ".docx",
+    ".xlsx",
+    ".pptx",
+)
+_ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
+_BINARY_SUFFIXES = (".npy", ".npz", ".safetensors", ".pt", ".pth", ".raw", ".etdp")
 
 
 @dataclass
@@ -32,33 +48,20 @@ class Discovery:
     passed_over: list[PassedOver] = field(default_factory=list)
 
 
-@dataclass
-class _Disk:
-    root: PurePath
-    options: Mapping[str, Any]
-    _listings: dict[PurePath, list[InputFile]] = field(default_factory=dict)
-
-    def files_in(self, folder: PurePath) -> Sequence[InputFile]:
-        if folder not in self._listings:
-            self._listings[folder] = [entry for entry in _entries(Path(folder)) if isinstance(entry, InputFile)]
-        return self._listings[folder]
-
-
-def discover(root: Path, options: Mapping[str, Any]) -> Discovery:
+def discover(root: PurePath, options: Mapping[str, Any]) -> Discovery:
     found = Discovery()
     files: defaultdict[str, list[InputFile]] = defaultdict(list)
-    for entry in _walk(root, set()):
-        verdict = _identify(entry) if isinstance(entry, InputFile) else entry
+    tree = Tree(root, options)
+    for entry, verdict in _identify_all(tree.walk(), tree, 0):
         if isinstance(verdict, PassedOver):
             found.passed_over.append(verdict)
         elif isinstance(entry, InputFile):
             files[verdict.name].append(entry)
-    disk = _Disk(root, options)
     claimed: set[PurePath] = set()
     for name, format_ in FORMATS.items():
         own_options = {option: options[option] for option in format_.options if options.get(option) is not None}
         own_files = [file for file in files[name] if file.path not in claimed]
-        for bundle in format_.bundle(own_files, disk) if own_files else ():
+        for bundle in _bundles(format_, own_files, tree):
             found.sources.append((format_, Source(bundle.path, bundle.files, bundle.side_files, root, own_options)))
             claimed.update(file.path for file in (*bundle.files, *bundle.side_files))
     found.passed_over = [entry for entry in found.passed_over if entry.path not in claimed]
@@ -71,65 +74,68 @@ def discover(root: Path, options: Mapping[str, Any]) -> Discovery:
     return found
 
 
-def is_lake(folder: Path) -> bool:
-    return os.path.isfile(folder / MANIFEST_FILE) and os.path.isfile(folder / VIEWS_FILE)  # noqa: PTH113 (never raises)
+def is_archive(probe: Probe) -> bool:
+    name = probe.name.lower()
+    if verifier.matches(probe) or name.endswith(_NOT_ARCHIVES):
+        return False
+    if not probe.head.startswith(ZIP_MAGIC):
+        return is_tar(probe)
+    kind = next((kind for kind in _ZIP_FORMATS if FORMATS[kind].matches(probe)), None)
+    if kind == "npz":  # Only its name and its folders tell a zip of .npy files from one.
+        return name.endswith(".zip") and any("/" in member for member in probe.zip_members)
+    return kind is None and ("etrecord" not in name or name.endswith(".zip"))
 
 
-def _walk(path: Path, visited: set[Path]) -> Iterator[InputFile | PassedOver]:
-    pending: list[InputFile | PassedOver | Path] = [_look_at(path)]
-    # Links are followed last, so that a folder goes by its own name and `latest -> step_9` is the repeat.
-    links: list[Path] = []
-    while pending or links:
-        entry = pending.pop() if pending else links.pop(0)
-        if not isinstance(entry, Path):
-            yield entry
-        elif is_lake(entry) or (entry.name in _TOOL_FOLDERS and entry != path):
-            continue
-        elif (real := entry.resolve()) in visited or (entry != path and path.is_relative_to(real)):
-            yield PassedOver(entry, "skipped", f"a link to {real}, which is read under its own name or lies above")
+def _bundles(format_: Format, files: list[InputFile], tree: Tree) -> list[Bundle]:
+    try:
+        return list(format_.bundle(files, tree)) if files else []
+    except OSError as error:  # To go on without the side files would give other values.
+        raise TracemillError(f"The files around {tree.root} cannot be listed: {error.strerror}.") from None
+
+
+def _identify_all(
+    walked: Iterable[InputFile | PassedOver], tree: Tree, depth: int
+) -> Iterator[tuple[InputFile | PassedOver, Format | PassedOver]]:
+    entries = list(walked)
+    if entries and isinstance(entries[0], S3File):
+        with ThreadPoolExecutor(CONNECTIONS) as pool:
+            verdicts = list(pool.map(_identify, entries))
+    else:
+        verdicts = list(map(_identify, entries))
+    identified = list(zip(entries, verdicts, strict=True))
+    for entry, verdict in sorted(identified, key=lambda pair: pair[0].path.parts) if depth else identified:
+        if not isinstance(verdict, InputFile):
+            yield entry, verdict
+        elif depth < MAX_ARCHIVE_DEPTH:
+            yield from _identify_all(tree.walk_archive(verdict), tree, depth + 1)
         else:
-            visited.add(real)
-            for child in reversed(_entries(entry)):
-                if isinstance(child, Path) and child.is_symlink():
-                    links.append(child)
-                else:
-                    pending.append(child)
+            yield entry, PassedOver(entry.path, "failed", f"archives are nested beyond the limit of {depth} levels")
 
 
-def _entries(folder: Path) -> list[InputFile | PassedOver | Path]:
-    try:
-        return [_look_at(folder / name) for name in sorted(entry.name for entry in folder.iterdir())]
-    except OSError as error:
-        return [PassedOver(folder, "failed", f"the folder cannot be listed: {error.strerror}")]
-
-
-def _look_at(path: Path) -> InputFile | PassedOver | Path:
-    try:
-        status = path.stat()
-    except OSError as error:
-        if os.path.islink(path):  # noqa: PTH114 (never raises)
-            return PassedOver(path, "skipped", f"a link that leads nowhere: {error.strerror}")
-        return PassedOver(path, "failed", f"it cannot be reached: {error.strerror}")
-    if stat.S_ISDIR(status.st_mode):
-        return path
-    if stat.S_ISREG(status.st_mode):
-        return InputFile.of(path, status)
-    return PassedOver(path, "skipped", "not a regular file")
-
-
-def _identify(file: InputFile) -> Format | PassedOver:
+def _identify(file: InputFile | PassedOver) -> Format | PassedOver | InputFile:
+    """An archive is returned as it is."""
+    if isinstance(file, PassedOver):
+        return file
     probe = Probe(file)
     name = probe.name.lower()
     expected = next((f.name for f in FORMATS.values() if name.endswith(f.suffixes) and name[0] != "."), None)
     try:
+        if is_archive(probe):
+            return file
         entry = next((entry for entry in REGISTRY if entry.matches(probe)), None)
         if isinstance(entry, Format):
             return entry
         if isinstance(entry, Refusal):
             return PassedOver(file.path, "skipped", entry.message, entry.name, file.size)
+        if (compression := compression_of(probe.head)) and _holds_binary_dump(probe):
+            raise BadInputError(
+                f"a binary dump compressed with {compression} cannot be read in place; "
+                "decompress it, or pack its folder as a .zip or .tar.gz"
+            )
         # Folders are full of JSON that is no dump, and is not damaged either.
         is_other_json = ".json" in name and probe.text.startswith((b"{", b"["))
-        if expected is None or is_other_json:
+        is_named_like_archive = name.endswith(_ARCHIVE_SUFFIXES) and name[0] != "."
+        if (expected is None and not is_named_like_archive) or is_other_json:
             cause = "not a dump of any known format" if file.size else "the file is empty"
             return PassedOver(file.path, "skipped", cause, size_bytes=file.size)
         cause = f"it is cut off or damaged: it starts with {probe.head[:16]!r}" if file.size else "the file is empty"
@@ -138,3 +144,7 @@ def _identify(file: InputFile) -> Format | PassedOver:
     except OSError as error:
         cause = f"it cannot be read: {error.strerror}"
     return PassedOver(file.path, "failed", cause, expected, file.size)
+
+
+def _holds_binary_dump(probe: Probe) -> bool:
+    return probe.file.path.stem.lower().endswith(_BINARY_SUFFIXES) or probe.text.startswith((b"\x93NUMPY", ZIP_MAGIC))

@@ -4,13 +4,17 @@ import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
-from pathlib import Path
+from itertools import count, islice
+from pathlib import Path, PurePath
 
-from tracemill.errors import UsageError
-from tracemill.ingestion.discovery import is_lake
+from tracemill.errors import BadInputError, UsageError
+from tracemill.ingestion.discovery import is_archive
+from tracemill.ingestion.walking import archive_above, contents_of, is_lake
 from tracemill.lake.manifest import Manifest, RunRecord, escape_run, printable
+from tracemill.readers.files import InputFile, Probe
+from tracemill.readers.s3 import SCHEME, S3File, S3Path, find_object, list_objects
 
 # A run's name becomes a folder's, and file systems stop at 255 bytes.
 MAX_ESCAPED_NAME = 240
@@ -21,14 +25,18 @@ _EXTENSIONS = re.compile(r"(?<=.)(?:\.pt\.trace|\.trace)?(?:\.[A-Za-z]\w*)?(?:\.
 @dataclass(frozen=True)
 class Root:
     # With links resolved: what tells one folder from another.
-    path: Path
+    path: PurePath
     # As the user spelt it, made absolute: what the run is named after.
-    given: Path
+    given: PurePath
+    # A file's run is named without its extensions.
+    is_file: bool
 
 
 def find_roots(paths: Sequence[str | os.PathLike[str]], *, batch: bool, lake: Path) -> list[Root]:
     if "" in paths:  # An unset shell variable, which would mean the working folder.
         raise UsageError("A path is empty. Give . for the working folder.")
+    urls = [path for path in paths if isinstance(path, str) and path.startswith(SCHEME)]
+    paths = [path for path in paths if path not in urls]
     given = [Path(os.path.abspath(os.path.expanduser(path))) for path in paths]  # noqa: PTH100, PTH111 (keeps links)
     for path in given:
         if not os.path.exists(path):  # noqa: PTH110 (never raises)
@@ -37,22 +45,22 @@ def find_roots(paths: Sequence[str | os.PathLike[str]], *, batch: bool, lake: Pa
             raise UsageError(f"{printable(str(path))} is a lake or lies in one. Give the folder of dumps as the path.")
     if batch:
         given = [child for path in given for child in _children(path) if not is_lake(child) and child != lake]
-    roots: dict[Path, Root] = {}
+    roots = {root.path: root for url in urls for root in _roots_in_bucket(url, batch=batch)}
     for path in given:
         real = Path(os.path.realpath(path))
-        roots.setdefault(real, Root(real, path))
+        roots.setdefault(real, Root(real, path, not real.is_dir() and not _is_folder_in_archive(real)))
     return list(roots.values())
 
 
 def assign_runs(
-    roots: Sequence[Root], manifest: Manifest, *, run: str | None, prefix: str, strays: Collection[Path]
-) -> dict[str, list[Path]]:
+    roots: Sequence[Root], manifest: Manifest, *, run: str | None, prefix: str, strays: Collection[PurePath]
+) -> dict[str, list[PurePath]]:
     """Give each root a run, and enter it in the manifest. A root keeps the name that it had.
 
     `strays` hold no dumps, and choose last: `job.log` must not cost the folder `job` its name.
     """
     own_names = Counter(next(_candidates(root, prefix)) for root in roots if root.path not in strays)
-    assigned: dict[str, list[Path]] = {}
+    assigned: dict[str, list[PurePath]] = {}
     for root in sorted(roots, key=lambda root: root.path in strays):
         spelling = printable(str(root.path))
         name = f"{prefix}{run}" if run is not None else _choose(root, spelling, prefix, manifest, own_names)
@@ -64,7 +72,41 @@ def assign_runs(
     return assigned
 
 
+def _roots_in_bucket(url: str, *, batch: bool) -> list[Root]:
+    path = S3Path(url)
+    if len(path.parts) < 2:
+        raise UsageError(f"{url} names no bucket. Give s3://BUCKET/PREFIX.")
+    try:
+        if find_object(path):
+            return [Root(path, path, is_file=True)]
+        children = list(islice(list_objects(path, recursive=False), None if batch else 1))
+    except OSError as error:
+        raise UsageError(f"{url} cannot be listed: {error.strerror}.") from None
+    if not children:
+        raise UsageError(f"There is no object at or below {url}.")
+    if not batch:
+        return [Root(path, path, is_file=False)]
+    found = ((child.path, True) if isinstance(child, S3File) else (child, False) for child in children)
+    return [Root(child, child, is_file) for child, is_file in found if not child.name.startswith(".")]
+
+
+def _is_folder_in_archive(path: Path) -> bool:
+    archive = archive_above(path)
+    return archive is not None and path not in contents_of(InputFile.at(archive)).members
+
+
+def _children_in_archive(path: Path) -> list[Path]:
+    """Empty for anything but a readable archive."""
+    with suppress(BadInputError, OSError):
+        if path.is_file() and is_archive(Probe(archive := InputFile.at(path.resolve()))):
+            names = {member.relative_to(archive.path).parts[0] for member in contents_of(archive).members}
+            return [path / name for name in sorted(names) if name[0] != "." and name != "__MACOSX"]
+    return []
+
+
 def _children(path: Path) -> list[Path]:
+    if children := _children_in_archive(path):
+        return children
     try:
         return sorted(child for child in path.iterdir() if child.name[0] != ".") if path.is_dir() else [path]
     except OSError as error:
@@ -84,7 +126,7 @@ def _choose(root: Root, spelling: str, prefix: str, manifest: Manifest, own_name
 def _candidates(root: Root, prefix: str) -> Iterator[str]:
     """`trace`, `monday/trace`, `jobs/monday/trace`, then `trace-2` and so on."""
     parts = [re.sub(r"[\0-\x1f\x7f-\x9f]", "_", printable(part)) for part in root.given.parts[1:]] or ["root"]
-    if not root.path.is_dir():
+    if root.is_file:
         parts[-1] = _EXTENSIONS.sub("", parts[-1], count=1)
     for depth in range(1, min(len(parts), 3) + 1):
         yield prefix + "/".join(parts[-depth:])

@@ -3,17 +3,19 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Literal
 
 import msgspec
 
 from tracemill.ingestion.discovery import Discovery
 from tracemill.ingestion.task import STAMPS_FILE, stamps_of
+from tracemill.ingestion.walking import archive_above
 from tracemill.lake.manifest import SourceRecord, digest, printable
 from tracemill.readers.format import Format, Source
+from tracemill.readers.s3 import SCHEME
 
 WhenGone = Literal["keep", "append", "mirror"]
 
@@ -37,7 +39,7 @@ class Plan:
 
 def plan_run(
     run: str,
-    discoveries: dict[Path, Discovery],
+    discoveries: Mapping[PurePath, Discovery],
     stored: Sequence[SourceRecord],
     lake: Path,
     when_gone: WhenGone,
@@ -54,7 +56,7 @@ def plan_run(
     for record in stored:
         if record.has_data:
             holders[record.path, str(record.format)].append(record)
-        elif not _exists(record.path) or any(Path(record.path).is_relative_to(root) for root in discoveries):
+        elif _lies_below(record.path, discoveries) or _is_gone(record.path, discoveries):
             plan.superseded.append(record)
 
     for key, (format_, source) in found.items():
@@ -66,7 +68,7 @@ def plan_run(
         elif entry := next((passed_over.pop(path) for path in stamps if path in passed_over), None):
             message = entry.message if record.path == str(entry.path) else f"{entry.path.name}: {entry.message}"
             plan.passed_over.append(msgspec.structs.replace(record, status="failed", message=printable(message)))
-        elif not all(map(_exists, stamps or [record.path])):
+        elif any(path not in present and _is_gone(path, discoveries) for path in stamps or [record.path]):
             plan.orphans.append(record)
     plan.passed_over += [
         SourceRecord(
@@ -121,10 +123,17 @@ def _plan_source(
     plan.reads.append((source, record))
 
 
-def _exists(path: str) -> bool:
-    """Look for a path as the manifest has it, with the bytes that are not UTF-8 spelt out."""
+def _lies_below(path: str, roots: Iterable[PurePath]) -> bool:
+    return any(PurePath(path).is_relative_to(printable(str(root))) for root in roots)
+
+
+def _is_gone(path: str, roots: Iterable[PurePath]) -> bool:
+    """Look for a path that no walk found, as the manifest has it: with the bytes that are not UTF-8 spelt out."""
     raw = re.sub(rb"\\x([89a-f][0-9a-f])", lambda match: bytes([int(match[1], 16)]), os.fsencode(path))
-    return os.path.lexists(path) or os.path.lexists(raw)
+    if path.startswith(SCHEME) or archive_above(PurePath(os.fsdecode(raw))):
+        # Only a listing could tell, and there is none of another root.
+        return _lies_below(path, roots)
+    return not (os.path.lexists(path) or os.path.lexists(raw))
 
 
 def _version(format_: Format, source: Source) -> str:

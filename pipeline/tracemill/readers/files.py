@@ -12,19 +12,13 @@ from pathlib import Path, PurePath
 from typing import IO, ClassVar
 from zipfile import BadZipFile, ZipFile
 
-from isal import isal_zlib
-
 from tracemill.errors import BadInputError
+from tracemill.readers.compression import CutOffError as CutOffError
+from tracemill.readers.compression import compression_of, decompressed
 
 BLOCK_BYTES = 1 << 20
 HEAD_BYTES = 1 << 14
 MAX_DOCUMENT_BYTES = 256 << 20
-
-_GZIP_MAGIC = b"\x1f\x8b"
-
-
-class CutOffError(BadInputError):
-    """A compressed stream ends early. All that came before is sound."""
 
 
 @dataclass(frozen=True)
@@ -56,12 +50,13 @@ class InputFile:
         except OSError:
             return True
 
+    def verify(self) -> None:
+        """Raise BadInputError if the bytes do not match a checksum that is kept beside them."""
+
     def blocks(self, size: int = BLOCK_BYTES) -> Iterator[bytes]:
-        """The content in pieces of about `size`, decompressed if it is gzipped."""
+        """The content in pieces of about `size`, decompressed if it is gzip or zstd."""
         with self.open() as file:
-            is_gzip = file.read(2) == _GZIP_MAGIC
-            file.seek(0)
-            yield from _gunzip(file, size) if is_gzip else iter(lambda: file.read(size), b"")
+            yield from decompressed(file, size)
 
     def text_blocks(self, size: int = BLOCK_BYTES) -> Iterator[bytes]:
         """Like `blocks`, for text: without a byte-order mark, and with UTF-16 turned into UTF-8."""
@@ -113,7 +108,7 @@ class Probe:
     @cached_property
     def text(self) -> bytes:
         """The first bytes as UTF-8, decompressed, without leading white space."""
-        if not self.head.startswith(_GZIP_MAGIC) and not _utf16_encoding(self.head):
+        if not compression_of(self.head) and not _utf16_encoding(self.head):
             return self.head.removeprefix(codecs.BOM_UTF8).lstrip()
         text = b""
         for block in self.file.text_blocks(HEAD_BYTES):
@@ -150,21 +145,3 @@ def _utf16_encoding(start: bytes) -> str | None:
     if re.match(rb"(?:[\t-~]\0){8}", start):
         return "utf-16-le"
     return "utf-16-be" if re.match(rb"(?:\0[\t-~]){8}", start) else None
-
-
-def _gunzip(file: IO[bytes], size: int) -> Iterator[bytes]:
-    """Unlike `gzip.open`, hand over every byte before a cut."""
-    data = file.read(size)
-    while data.startswith(_GZIP_MAGIC):
-        member = isal_zlib.decompressobj(wbits=31)
-        while not member.eof:
-            try:
-                block = member.decompress(data, size)
-            except isal_zlib.IsalError as error:  # type: ignore[misc]  # Its stub declares an instance.
-                raise BadInputError(f"the gzip stream is corrupt before byte {file.tell():,} ({error})") from None
-            if block:
-                yield block
-            data = member.unconsumed_tail or (b"" if member.eof else file.read(size // 4))
-            if not (block or data or member.eof):
-                raise CutOffError(f"the gzip stream is cut off at byte {file.tell():,}")
-        data = member.unused_data + file.read(size // 4)

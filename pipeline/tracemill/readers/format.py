@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Protocol
 
+from tracemill.errors import BadInputError
 from tracemill.readers.files import InputFile, Probe
 
 if TYPE_CHECKING:
@@ -76,7 +77,24 @@ class Format:
 
     def read(self, source: Source, sink: "Sink") -> None:
         module, _, function = self.reader.partition(":")
-        getattr(import_module(module), function)(source, sink)
+        if (sound := _without_damaged(source, sink)).files:
+            getattr(import_module(module), function)(sound, sink)
+
+
+def _without_damaged(source: Source, sink: "Sink") -> Source:
+    for file in source.side_files:
+        try:
+            file.verify()
+        except BadInputError as error:
+            raise BadInputError(f"{file.path.name}: {error}") from None
+    sound = []
+    for file in source.files:
+        try:
+            file.verify()
+            sound.append(file)
+        except BadInputError as error:
+            sink.fail_file(file, str(error))
+    return replace(source, files=tuple(sound))
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ _RESULT = re.compile(r"Result_[0-9]+")
 _NET = re.compile(rb'"model\.cpp"\s*:|"converter_command"\s*:|"permute_order_to_src"\s*:')
 _METADATA = re.compile(rb"^(?:inferences_completed|execution_mode) *:|^[ -]*graph_name *:", re.MULTILINE)
 _GRAPHS = re.compile(rb"(?:^|\r)graphs *:", re.MULTILINE)
-_TEXT_SUFFIXES = (".json", ".yaml", ".yml", ".txt", ".gz")
+_TEXT_SUFFIXES = (".json", ".yaml", ".yml", ".txt", ".gz", ".zst")
 
 
 def is_net(probe: Probe) -> bool:
