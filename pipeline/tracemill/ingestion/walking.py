@@ -58,7 +58,7 @@ class Tree:
         entries: list[InputFile | PassedOver] = [*self._enter(archive.path, contents.members.values())]
         entries += [PassedOver(path, "failed", cause) for path, cause in contents.unreadable.items()]
         entries += [
-            PassedOver(link, "skipped", "a link to no file of its archive")
+            PassedOver(link, "skipped", "a link that is not followed inside an archive")
             for link in contents.links
             if link not in contents.members
         ]
@@ -71,9 +71,17 @@ class Tree:
         try:
             if file := find_object(root):
                 return [file]
-            return self._enter(root, (file for file in list_objects(root, recursive=True) if isinstance(file, S3File)))
+            files = [file for file in list_objects(root, recursive=True) if isinstance(file, S3File)]
         except OSError as error:
             return [PassedOver(root, "failed", f"it cannot be listed: {error.strerror}")]
+        keys = {file.path: file.key for file in files}
+        hidden = [
+            PassedOver(file.path, "failed", f"the keys {file.key} and {keys[file.path]} are one path; rename one")
+            for file in files
+            if file.key != keys[file.path]
+        ]
+        paths = {entry.path for entry in hidden}
+        return [*self._enter(root, (file for file in files if file.path not in paths)), *hidden]
 
     def _enter(self, top: PurePath, files: Iterable[InputFile]) -> list[InputFile]:
         """Sort a flat listing into its folders, and leave out what a walk on disk would."""

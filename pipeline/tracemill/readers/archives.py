@@ -1,6 +1,7 @@
 """Recognise tar and zip archives, and list what is whole in them."""
 
 import posixpath
+import stat
 import struct
 import tarfile
 from contextlib import suppress
@@ -131,7 +132,9 @@ def _list_zip(stored: IO[bytes], contents: Contents) -> None:
         if info.filename.endswith(("/", "\\")):
             continue
         path = contents.path_of(_zip_name(info))
-        if info.flag_bits & _ENCRYPTED:
+        if stat.S_ISLNK(info.external_attr >> 16):
+            contents.links[path] = archive.path
+        elif info.flag_bits & _ENCRYPTED:
             contents.unreadable[path] = "it is encrypted; unpack the archive"
         elif info.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
             contents.unreadable[path] = f"zip method {info.compress_type} is not read, only deflate; unpack the archive"

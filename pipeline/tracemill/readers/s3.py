@@ -4,7 +4,7 @@ import errno
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -85,10 +85,13 @@ class _Download:
 
 def find_object(path: S3Path) -> S3File | None:
     """By a listing, which unlike a HEAD request tells a missing bucket from a missing key."""
-    if not path.key:
-        return None
-    page = _request(lambda client: client.list_objects_v2(Bucket=path.bucket, Prefix=path.key, MaxKeys=1))
-    return next((_file(path.bucket, item) for item in page.get("Contents", ()) if item["Key"] == path.key), None)
+    # A policy may allow `job/` and not `job`; and some tools mark a folder with an empty object of its name.
+    with suppress(PermissionError):
+        if path.key:
+            page = _request(lambda client: client.list_objects_v2(Bucket=path.bucket, Prefix=path.key, MaxKeys=1))
+            files = (_file(path.bucket, item) for item in page.get("Contents", ()))
+            return next((file for file in files if file.key == path.key and file.size), None)
+    return None
 
 
 def list_objects(folder: S3Path, *, recursive: bool) -> Iterator[S3File | S3Path]:
