@@ -28,7 +28,8 @@ def lake(tmp_path_factory):
     folder, path = tmp_path_factory.mktemp("dumps"), tmp_path_factory.mktemp("lake")
     for rank in range(2):
         write_trace(folder / "torch" / f"{rank}.json", TORCH, rank, baseTimeNanoseconds=10**18)
-    write_trace(folder / "onnx" / "0.json", [span("conv1_kernel_time", 1, 7, "Node", args={"op_name": "Conv"})])
+    node = span("conv1_kernel_time", 1, 7, "Node", args={"op_name": "Conv"})
+    write_trace(folder / "onnx" / "0.json", [span("model_run", 0, 20, "Session"), node])
     marks = [("B", "outer", 0), ("B", "inner", 2), ("E", "inner", 5), ("E", "outer", 10), ("B", "open", 11)]
     write_trace(folder / "pairs" / "0.json", [{"ph": ph, "name": name, "pid": 1, "ts": ts} for ph, name, ts in marks])
     tracemill.ingest(sorted(folder.iterdir()), path)
@@ -56,7 +57,7 @@ def test_only_timed_work_counts_on_the_device(lake):
     ]
 
 
-def test_an_onnx_node_has_its_own_name_and_type(lake):
+def test_an_onnx_node_has_its_own_name_and_type_and_the_marker_is_no_op(lake):
     assert times(lake, "onnx", "host", "op, op_type, total_ns") == [("conv1", "Conv", 7000)]
 
 

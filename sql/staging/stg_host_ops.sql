@@ -15,5 +15,10 @@ SELECT
 FROM stg_spans AS spans
 LEFT JOIN children USING (run, source_id, event_id)
 WHERE role IN ('operator', 'runtime', 'annotation', 'other') AND NOT starts_with(coalesce(name, ''), 'ProfilerStep#')
+    -- An operator that was named as the marker is still an operator.
+    AND (role = 'operator' OR NOT EXISTS (
+        SELECT 1 FROM stg_step_markers AS markers
+        WHERE markers.run = spans.run AND markers.source_id = spans.source_id AND markers.event_id = spans.event_id
+    ))
     -- The spans of a Cloud AI 100 trace count as device ops, in stg_qaic_op_times.
     AND (role <> 'other' OR source_id NOT IN (SELECT source_id FROM stg_qaic_files));
