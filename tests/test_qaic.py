@@ -264,3 +264,11 @@ def test_statistics_cut_anywhere_are_never_taken_as_whole(tmp_path_factory, leng
         assert "cut_off" in read_with(op_statistics, path).diagnostics
     except BadInputError:
         assert length <= statistics().index("sync HMX\n") + len("sync HMX")
+
+
+def test_binary_statistics_are_refused_with_the_tool_that_converts_them(dumps, command):
+    (dumps / "aic-profiling-program-0-aiccyclecounts_0.bin").write_bytes(bytes(64))
+
+    done = command("ingest", dumps)
+
+    assert "qaic-opstats" in done.stdout + done.stderr

@@ -58,4 +58,11 @@ FORMATS: tuple[Format | Refusal, ...] = (
     Format("qaic_latency", _unless_damaged(_is_latency_table), f"{__name__}.latency:read"),
     Format("qaic_runner", _unless_damaged(_is_runner_log), f"{__name__}.runner:read"),
     Format("trainer_configuration", _unless_damaged(configuration.matches), f"{__name__}.configuration:read"),
+    # Its layout is not public, so there is only the name to go by.
+    Refusal(
+        "qaic_cycle_counts",
+        lambda probe: "aiccyclecounts" in probe.name and probe.name.endswith(".bin"),
+        "Cloud AI 100's binary device statistics, whose layout is not public. Convert them with the SDK's "
+        "qaic-opstats --summary --trace",
+    ),
 )
