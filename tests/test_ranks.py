@@ -108,3 +108,15 @@ def test_an_old_trace_gets_its_sizes_from_the_nccl_ranges(dumps, load):
 
 def test_the_rank_that_slept_in_a_real_gloo_run_is_named(load):
     assert rows(load(SAMPLES / "gloo_2rank"), "SELECT rank, is_straggler FROM stragglers") == [(0, False), (1, True)]
+
+
+def test_a_slow_host_is_named_but_not_chance_or_a_jittery_group(dumps, load):
+    write_ranks(dumps / "host", 4, lambda rank, _: 900 * (rank >= 2), jitter=50)
+    write_ranks(dumps / "turns", 8, lambda rank, step: 900 * (rank == step % 2), groups=4)
+    # Last at three collectives in a row, which one of two even ranks is in a quarter of all runs.
+    write_ranks(dumps / "chance", 2, lambda rank, _: 80 * rank, steps=3, calls=1)
+    write_ranks(dumps / "steady", 2, lambda rank, _: 80 * rank)
+
+    found = rows(load(dumps, batch=True), "SELECT run, rank FROM stragglers WHERE is_straggler")
+
+    assert found == [("host", 2), ("host", 3), ("steady", 1)]
