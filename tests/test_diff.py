@@ -1,8 +1,11 @@
 import json
+import runpy
 
 import pytest
 
 from builders import SAMPLES, kernel, launch, span, step, write_trace
+
+WORKLOAD = runpy.run_path(str(SAMPLES.parent / "benchmarks" / "etdump_workload.py"))
 
 
 def training(path, lengths, kernels):
@@ -79,3 +82,49 @@ def test_etdumps_are_compared_by_node(load):
     assert (result.iteration.base.median, result.iteration.new.median) == (1_156_448, 1_196_964)
     assert all("quantize" in op["op"] for op in result.ops if op["change"] == "added")
     assert any(op["base_ns"] and op["new_ns"] and "convolution" in op["op"] for op in result.ops)
+
+
+def test_two_steps_are_too_few_to_call_a_small_change_real(dumps, load):
+    training(dumps / "base.json", [1000] * 2, {"gemm": [100, 110]})
+    training(dumps / "new.json", [1000] * 2, {"gemm": [120, 130]})
+
+    [gemm] = [op for op in load(dumps, batch=True).diff("base", "new").ops if op["op"] == "gemm"]
+
+    # Each mean has a standard error of 5 us, and Student's t for two degrees of freedom is 4.30.
+    assert (gemm["change"], gemm["noise_ns"]) == ("same", pytest.approx(4.30 * 5000 * 2**0.5))
+
+
+def write_methods(folder, methods):
+    """`methods` maps the one op of each method to its nanoseconds in each inference, the cold one first."""
+    profile, blocks = WORKLOAD["profile"], []
+    for op, durations in methods.items():
+        blocks.append((op, [profile("Program::load_method", -1, 1, 2)]))
+        for ns in durations:
+            events = [profile(f"native_call_{op}.out", 0, 10, 10 + ns), profile("Method::execute", -1, 10, 10 + ns)]
+            blocks.append(("Execute", events))
+    folder.mkdir()
+    (folder / "etdump.etdp").write_bytes(WORKLOAD["encode"](blocks))
+
+
+def test_a_cold_inference_does_not_hide_a_regression(dumps, load):
+    write_methods(dumps / "base", {"add": [9000, 100]})
+    write_methods(dumps / "new", {"add": [9000, 190, 200, 210]})
+
+    lake = load(dumps, batch=True)
+
+    result = lake.diff("base", "new")
+    assert result.iteration.slowdown_percent == 100
+    assert [(op["change"], op["change_ns"]) for op in result.ops] == [("slower", 100)]
+    assert lake.sql("SELECT stddev_ns FROM step_op_times WHERE run = 'new'").rows() == [(10,)]
+
+
+def test_the_gate_goes_by_the_marker_that_slowed_most(dumps, load):
+    for run, length in (("base", 100), ("new", 150)):
+        inferences = [span("model_run", 1000 * n, length, "Session") for n in range(3)]
+        write_trace(dumps / f"{run}.json", [*(step(n, 1000 * n, 1000) for n in range(9)), *inferences])
+
+    result = load(dumps, batch=True).diff("base", "new")
+
+    assert (result.iteration.marker, result.iteration.slowdown_percent) == ("model_run", 50)
+    assert [(other.marker, other.slowdown_percent) for other in result.other_iterations] == [("ProfilerStep", 0)]
+    assert not result.passes(10)

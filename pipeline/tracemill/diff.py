@@ -12,8 +12,12 @@ sides AS (
         base.calls_per_step AS base_calls, new.calls_per_step AS new_calls,
         base.mean_ns AS base_ns, new.mean_ns AS new_ns,
         base.mean_cycles AS base_cycles, new.mean_cycles AS new_cycles,
-        -- Twice the standard error of the difference between the two means.
-        2 * sqrt(base.stddev_ns ** 2 / base.steps + new.stddev_ns ** 2 / new.steps) AS noise_ns,
+        -- Welch's 95% interval for the difference of the means. Over a few steps it is many standard errors wide.
+        base.stddev_ns ** 2 / base.steps AS base_variance, new.stddev_ns ** 2 / new.steps AS new_variance,
+        (base_variance + new_variance) ** 2
+            / nullif(base_variance ** 2 / (base.steps - 1) + new_variance ** 2 / (new.steps - 1), 0) AS freedom,
+        [12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26][floor(freedom + 1e-9)::BIGINT] AS student_t,
+        coalesce(student_t, 1.96 + 2.6 / freedom, 0) * sqrt(base_variance + new_variance) AS noise_ns,
         if(base_calls IS NULL, 0, base_ns) AS from_ns, if(new_calls IS NULL, 0, new_ns) - from_ns AS change_ns,
         if(base_calls IS NULL, 0, base_cycles) AS from_cycles,
         if(new_calls IS NULL, 0, new_cycles) - from_cycles AS change_cycles
@@ -51,15 +55,22 @@ SELECT
 FROM rates
 WHERE run IN ($1, $2) AND gb_s IS NOT NULL
 GROUP BY traffic, size_bytes, group_size
-ORDER BY size_bytes DESC NULLS LAST, traffic
+ORDER BY change_share IS NULL, size_bytes DESC NULLS LAST, traffic
 """
 
 # What can stand for an iteration, best first: a label, the unit, and each step's figure by run and marker.
-_STEPS = "FROM iterations WHERE NOT is_stub"
+_STEPS = "FROM steps WHERE NOT is_stub"
+_END_TO_END = f"SELECT run, marker, e2e_ns AS figure {_STEPS} AND host_ns IS NOT NULL"
+_DEVICE = f"SELECT run, marker, device_ns AS figure {_STEPS}"
+# A cold inference is often several times slower, so it is held against a warm one only if there is nothing else.
 _MEASURES = (
     ("period", "ns", f"SELECT run, marker, period_ns AS figure {_STEPS} AND is_training"),
-    ("end-to-end time", "ns", f"SELECT run, marker, e2e_ns AS figure {_STEPS} AND host_ns IS NOT NULL"),
-    ("device time", "ns", f"SELECT run, marker, device_ns AS figure {_STEPS}"),
+    ("end-to-end time", "ns", f"{_END_TO_END} AND NOT is_cold"),
+    ("device time", "ns", f"{_DEVICE} AND NOT is_cold"),
+    ("cold end-to-end time", "ns", f"{_END_TO_END} AND is_cold"),
+    ("cold device time", "ns", f"{_DEVICE} AND is_cold"),
+    ("end-to-end time, cold against warm", "ns", _END_TO_END),
+    ("device time, cold against warm", "ns", _DEVICE),
     ("NPU timeline", "cycles", "SELECT run, 'NPU' AS marker, timeline_cycles AS figure FROM npu_summary"),
 )
 
@@ -96,9 +107,11 @@ class IterationChange:
 class Diff:
     base: str
     new: str
+    # Of several graphs or methods, the one that slowed most.
     # None if the runs have no measure of an iteration in common; `problem` then says why.
     iteration: IterationChange | None
     problem: str | None
+    other_iterations: list[IterationChange]
     bandwidth: list[Row]
     # For one step, by the size of their change.
     ops: list[Row]
@@ -112,7 +125,8 @@ def diff(database: Database, base: str, new: str) -> Diff:
     with database.current():
         for run in (base, new):
             database.require_run(run)
-        iteration = _iteration_change(database, base, new)
+        changes = _iteration_changes(database, base, new)
+        iteration = changes[0] if changes else None
         markers = {run: _markers(database, run) for run in (base, new)} if iteration is None else {}
         problem = "; ".join(
             f"'{run}' has steps marked by {', '.join(found)}" if found else f"'{run}' has no marked steps"
@@ -120,23 +134,28 @@ def diff(database: Database, base: str, new: str) -> Diff:
         )
         # One step is not to be held against a whole trace.
         ops = [] if len(set(map(bool, markers.values()))) > 1 else database.rows(_OPS, base, new)
-        return Diff(base, new, iteration, problem or None, database.rows(_BANDWIDTH, base, new), ops)
+        return Diff(base, new, iteration, problem or None, changes[1:], database.rows(_BANDWIDTH, base, new), ops)
 
 
 def _markers(database: Database, run: str) -> list[str]:
     return [row["marker"] for row in database.rows("SELECT DISTINCT marker FROM iterations WHERE run = ?", run)]
 
 
-def _iteration_change(database: Database, base: str, new: str) -> IterationChange | None:
-    for measure, unit, figures in _MEASURES:
-        rows = database.rows(
-            f"""SELECT run, marker, count(*) AS count, quantile_cont(figure, [0.5, 0.1, 0.9]) AS quantiles
-                FROM ({figures}) WHERE run IN ($1, $2) AND figure > 0 GROUP BY ALL ORDER BY count DESC, marker""",
-            base,
-            new,
-        )
-        spreads = {(row["run"], row["marker"]): Spread(row["count"], *row["quantiles"]) for row in rows}
-        for run, marker in spreads:
-            if run == base and (new, marker) in spreads:
-                return IterationChange(marker, measure, unit, spreads[base, marker], spreads[new, marker])
-    return None
+def _iteration_changes(database: Database, base: str, new: str) -> list[IterationChange]:
+    """One for each marker that both runs have, by the best measure that it allows; the greatest slowdown first."""
+    figures = " UNION ALL ".join(f"SELECT {place} AS place, * FROM ({each[2]})" for place, each in enumerate(_MEASURES))
+    rows = database.rows(
+        f"""WITH steps AS MATERIALIZED (SELECT * FROM iterations WHERE run IN ($1, $2))
+            SELECT place, run, marker, count(*) AS count, quantile_cont(figure, [0.5, 0.1, 0.9]) AS quantiles
+            FROM ({figures}) WHERE run IN ($1, $2) AND figure > 0 GROUP BY ALL ORDER BY place, marker""",
+        base,
+        new,
+    )
+    spreads = {(row["place"], row["run"], row["marker"]): Spread(row["count"], *row["quantiles"]) for row in rows}
+    changes: dict[str, IterationChange] = {}
+    for (place, run, marker), spread in spreads.items():
+        measure, unit, _ = _MEASURES[place]
+        # Cycles only stand in for a time, which also shows a change of clock.
+        if run == base and (place, new, marker) in spreads and (unit == "ns" or not changes):
+            changes.setdefault(marker, IterationChange(marker, measure, unit, spread, spreads[place, new, marker]))
+    return sorted(changes.values(), key=lambda change: -change.slowdown_percent)

@@ -19,7 +19,10 @@ accelerator AS (
     GROUP BY ALL
 )
 SELECT
-    run, source_id, rank, name AS marker, false AS is_training, step, start_ns,
+    run, source_id, rank,
+    -- The times of different methods must not share a median.
+    concat(name, if(count(DISTINCT method) OVER (PARTITION BY run) > 1, ' ' || method, '')) AS marker,
+    false AS is_training, block, step, start_ns,
     dur_ns AS host_ns, device_ns, dur_ns AS e2e_ns,
     CASE WHEN gap_ns > 0 AND NOT is_cold THEN try_cast(gap_ns AS BIGINT) END AS period_ns,
     is_cold

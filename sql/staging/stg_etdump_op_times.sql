@@ -3,9 +3,7 @@ CREATE VIEW stg_etdump_op_times AS
 SELECT
     run, 'host' AS place, op, min(name) AS op_type, min(module) AS module, count(*) AS calls,
     sum(dur_ns)::BIGINT AS total_ns, total_ns AS self_ns, NULL::BIGINT AS total_cycles
-FROM stg_etdump_events
-JOIN raw_etdump_instructions USING (run, source_id, program, instruction)
-WHERE delegate_id IS NULL AND (starts_with(name, 'native_call_') OR name = 'DELEGATE_CALL')
+FROM stg_etdump_calls
 GROUP BY run, op
 UNION ALL BY NAME
 SELECT

@@ -1,5 +1,6 @@
 -- One row a run, place and op: its self time in one step on one rank, so that captures of different length compare.
--- Work outside the steps is left out, and so are stubs. A trace with no steps counts as one.
+-- Work outside the steps is left out, and so are stubs. A trace with no steps counts as one. ExecuTorch's host ops
+-- leave out cold inferences, unless a method has no others.
 --
 -- run             The run's name.
 -- place           As in op_times.
@@ -34,6 +35,7 @@ by_step AS (
 summed AS (
     SELECT * FROM stg_etdump_op_times
     JOIN (SELECT run, count(*) AS steps FROM stg_etdump_iterations GROUP BY run) USING (run)
+    WHERE place = 'device'
     UNION ALL BY NAME
     SELECT *, calls AS steps FROM stg_qnn_op_times
     UNION ALL BY NAME
@@ -48,4 +50,6 @@ SELECT
 FROM by_step
 GROUP BY run, place, op, steps
 UNION ALL
-SELECT run, place, op, steps, calls / steps, self_ns / steps, NULL, total_cycles / steps FROM summed;
+SELECT run, place, op, steps, calls / steps, self_ns / steps, NULL, total_cycles / steps FROM summed
+UNION ALL
+SELECT * FROM stg_etdump_step_times;

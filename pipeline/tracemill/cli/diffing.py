@@ -1,16 +1,18 @@
 """The `diff` command."""
 
+from collections import Counter
 from dataclasses import asdict
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from tracemill.cli.options import LakeOption
+from tracemill.cli.options import LakeOption, MemoryLimitOption
 from tracemill.units import duration, plural, shortened
 
 if TYPE_CHECKING:
     from tracemill.diff import Diff, IterationChange
+    from tracemill.lake.database import Row
 
 
 class DiffFormat(StrEnum):
@@ -27,6 +29,7 @@ def diff(
     ] = None,
     top: Annotated[int, Option(min=0, help="How many ops to list for the device, and for the host.")] = 10,
     output_format: Annotated[DiffFormat, Option("--format", "-f", help="json has every op, raw.")] = DiffFormat.TABLE,
+    memory_limit: MemoryLimitOption = None,
     lake: LakeOption = None,
 ) -> None:
     """Show what changed between two runs: iteration time, bandwidth, and each op's time in a step.
@@ -37,7 +40,7 @@ def diff(
     from tracemill.cli.output import json_text
     from tracemill.cli.terminal import tell
 
-    with Lake(lake, runs=[base, new]) as opened:
+    with Lake(lake, runs=[base, new], memory_limit=memory_limit) as opened:
         result = opened.diff(base, new)
     slowdown = result.iteration.slowdown_percent if result.iteration else None
     if output_format is DiffFormat.JSON:
@@ -56,6 +59,9 @@ def _print(result: "Diff", top: int) -> None:
     say(f"{result.new} against {result.base}", "bold")
     for line in _iteration_lines(result.iteration) if result.iteration else [f"Cannot be compared: {result.problem}."]:
         say(f"  {line}")
+    for other in result.other_iterations:
+        for line in _iteration_lines(other):
+            say(f"  {line}")
     if result.bandwidth:
         say("  Bandwidth (for collectives, the median bus bandwidth):")
         print_rows(result.bandwidth[:top])
@@ -63,7 +69,7 @@ def _print(result: "Diff", top: int) -> None:
         if ops := [op for op in result.ops if op["place"] == place]:
             changed = [op for op in ops if op["change"] != "same"]
             scope = "a step" if result.iteration else "a trace"
-            say(f"  Self time of {place} ops in {scope}: {len(changed):,} of {len(ops):,} changed by more than noise.")
+            say(f"  Self time of {place} ops in {scope}: {_op_verdict(ops)}")
             columns = ("base_ns", "new_ns", "change_ns", "noise_ns")
             if changed and changed[0]["change_ns"] is None:
                 columns = ("base_cycles", "new_cycles", "change_cycles", "noise_ns")
@@ -73,6 +79,17 @@ def _print(result: "Diff", top: int) -> None:
                     for op in changed[:top]
                 ]
             )
+
+
+def _op_verdict(ops: "list[Row]") -> str:
+    counts = Counter(op["change"] for op in ops)
+    kinds = ("slower", "faster", "added", "removed", "unknown", "same")
+    verdict = ", ".join(f"{counts[kind]:,} {kind}" for kind in kinds if counts[kind]) + "."
+    if counts["added"] and counts["removed"] and counts["added"] + counts["removed"] == len(ops):
+        return f"{verdict} No op has the same name in both runs."
+    if any(op["change"] in ("slower", "faster") and op["noise_ns"] is None for op in ops):
+        return f"{verdict} The spread between steps is unknown, so a change may be noise."
+    return verdict
 
 
 def _iteration_lines(change: "IterationChange") -> list[str]:
