@@ -21,8 +21,10 @@ if TYPE_CHECKING:
 class Lake:
     """An open lake. Each call sees the latest commit, whichever process made it."""
 
-    def __init__(self, lake: LakePath = None, *, runs: Collection[str] | None = None) -> None:
-        self.database = Database(Store(lake), runs)
+    def __init__(
+        self, lake: LakePath = None, *, runs: Collection[str] | None = None, memory_limit: str | int | None = None
+    ) -> None:
+        self.database = Database(Store(lake), runs, memory_limit)
 
     @property
     def path(self) -> Path:
@@ -80,6 +82,7 @@ class Lake:
         reference_timing: str | None = None,
         target_timing: str | None = None,
         jobs: int | None = None,
+        scheduler: str | None = None,
     ) -> "pl.DataFrame":
         """Pair two runs' tensors, store the result, and return its rows of `op_precision`.
 
@@ -90,7 +93,7 @@ class Lake:
         options = CompareOptions(
             atol, rtol, target_layout, precision, dict(mapping or {}), reference_timing, target_timing
         )
-        compare(self.database, reference, target, options, jobs)
+        compare(self.database, reference, target, options, jobs, scheduler)
         return self.sql("SELECT * FROM op_precision WHERE reference_run = ? AND target_run = ?", [reference, target])
 
     def tensor(
@@ -149,6 +152,9 @@ class Lake:
         return f"<Lake at {self.path}: {len(self.database.store.read().runs)} runs>"
 
 
-def open(lake: LakePath = None, *, runs: Collection[str] | None = None) -> Lake:
-    """Open a lake: by default `$TRACEMILL_LAKE`, else `./lake`. With `runs`, the views show only those."""
-    return Lake(lake, runs=runs)
+def open(lake: LakePath = None, *, runs: Collection[str] | None = None, memory_limit: str | int | None = None) -> Lake:
+    """Open a lake: by default `$TRACEMILL_LAKE`, else `./lake`. With `runs`, the views show only those.
+
+    Past `memory_limit` ("4GB", or bytes; by default `$TRACEMILL_MEMORY_LIMIT`), queries spill to disk.
+    """
+    return Lake(lake, runs=runs, memory_limit=memory_limit)

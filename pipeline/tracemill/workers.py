@@ -5,9 +5,11 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 Task = TypeVar("Task")
@@ -63,11 +65,18 @@ class Processes:
         running: dict[Future[Result], tuple[Task, Any]] = {}
 
         def start_next(pool: Any) -> None:
-            if waiting:
-                task, pool = waiting.popleft(), pool or _start_worker()
-                running[pool.submit(function, task)] = task, pool
-            elif pool:
-                pool.shutdown(kill_workers=True)
+            with _interrupts_deferred():
+                if pool and waiting:
+                    # A worker that died between two tasks is nobody's fault.
+                    with suppress(BrokenExecutor):
+                        running[pool.submit(function, waiting[0])] = waiting[0], pool
+                        waiting.popleft()
+                        return
+                if pool:
+                    pool.shutdown(kill_workers=True)
+                if waiting:
+                    task, pool = waiting.popleft(), _start_worker()
+                    running[pool.submit(function, task)] = task, pool
 
         try:
             for _ in range(self.count):
@@ -79,18 +88,22 @@ class Processes:
                     try:
                         result = future.result()
                     except BrokenExecutor:
-                        pool.shutdown(kill_workers=True)
-                        result, pool = WorkerDied(), None
-                    del running[future]
+                        result = WorkerDied()
                     start_next(pool)
+                    del running[future]
                     yield task, result
         finally:
-            for _, pool in running.values():
-                pool.shutdown(kill_workers=True)
+            with _interrupts_deferred():
+                for _, pool in running.values():
+                    pool.shutdown(kill_workers=True)
 
 
-def choose_executor(jobs: int | None, input_bytes: int) -> Executor:
-    """Use one worker a core, unless the job is over before they would have started."""
+def choose_executor(jobs: int | None, input_bytes: int, scheduler: str | None, workspace: Path) -> Executor:
+    """Without a cluster, use one worker a core, unless the job is over before they would have started."""
+    if scheduler is not None:
+        from tracemill.cluster import Cluster
+
+        return Cluster(scheduler, workspace, jobs)
     if jobs is None and input_bytes < SMALL_JOB_BYTES:
         return InProcess()
     from loky import cpu_count
@@ -101,6 +114,34 @@ def choose_executor(jobs: int | None, input_bytes: int) -> Executor:
 def cores_per_task(executor: Executor, tasks: int) -> int:
     """Share out the cores that would stand idle when there are fewer tasks than workers."""
     return max(1, executor.count // max(1, tasks)) if isinstance(executor, Processes) else 1
+
+
+@contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """Hold Ctrl-C back while workers start or stop: a pool that is left halfway hangs the exit."""
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    if os.name != "posix" or not is_main_thread or signal.getsignal(signal.SIGINT) is None:
+        yield
+        return
+    from multiprocessing import resource_tracker
+
+    from loky.backend import resource_tracker as loky_tracker
+
+    caught = []
+    handler = signal.signal(signal.SIGINT, lambda *_: caught.append(True))
+    try:
+        # New workers inherit the mask, which covers them until they ignore the signal. Starting a tracker lifts it.
+        resource_tracker.ensure_running()
+        loky_tracker.ensure_running()
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            yield
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if caught:
+        signal.raise_signal(signal.SIGINT)
 
 
 def _start_worker() -> Any:
@@ -114,7 +155,7 @@ def _follow_parent(parent: int) -> None:
 
     def watch() -> None:
         while os.getppid() == parent:
-            time.sleep(0.5)
+            time.sleep(0.2)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

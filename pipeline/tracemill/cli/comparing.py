@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from tracemill.cli.options import JobsOption, LakeOption
+from tracemill.cli.options import JobsOption, LakeOption, MemoryLimitOption, SchedulerOption
 from tracemill.compare.options import DEFAULT_ATOL, DEFAULT_RTOL, PRECISIONS, CompareOptions
 
 
@@ -39,6 +39,8 @@ def compare(
         Option(metavar="DB", help="Exit with 1 if a pair is below this, differs in NaN or inf, or cannot be compared."),
     ] = None,
     jobs: JobsOption = None,
+    scheduler: SchedulerOption = None,
+    memory_limit: MemoryLimitOption = None,
     lake: LakeOption = None,
 ) -> None:
     """Pair two runs' tensors, measure each op's error, and name the op at which a fault enters.
@@ -54,8 +56,8 @@ def compare(
 
     names = read_mapping(mapping) if mapping else {}
     options = CompareOptions(atol, rtol, target_layout, precision, names, reference_timing, target_timing)
-    database = Database(Store(lake), [reference, target])
-    command.compare(database, reference, target, options, jobs)
+    database = Database(Store(lake), [reference, target], memory_limit)
+    command.compare(database, reference, target, options, jobs, scheduler)
     verdict = Verdict(database, reference, target)
     verdict.print()
     print_tradeoffs(database, reference, target)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tracemill.cli.options import FormatOption, LakeOption, OutputOption, parse_tags
+from tracemill.cli.options import FormatOption, LakeOption, MemoryLimitOption, OutputOption, parse_tags
 from tracemill.errors import unknown_name
 
 
@@ -12,6 +12,7 @@ def query(
     sql: Annotated[str, Argument(help="DuckDB SQL over the views.")],
     output_format: FormatOption = None,
     output: OutputOption = None,
+    memory_limit: MemoryLimitOption = None,
     lake: LakeOption = None,
 ) -> None:
     """Run SQL on the lake.
@@ -21,7 +22,7 @@ def query(
     from tracemill.api import Lake
     from tracemill.cli.output import write_query
 
-    with Lake(lake) as opened:
+    with Lake(lake, memory_limit=memory_limit) as opened:
         write_query(opened.database, sql, [], output_format, output)
 
 
@@ -30,6 +31,7 @@ def show(
     run: Annotated[str | None, Option(metavar="NAME", help="Only this run.")] = None,
     output_format: FormatOption = None,
     output: OutputOption = None,
+    memory_limit: MemoryLimitOption = None,
     lake: LakeOption = None,
 ) -> None:
     """Print a view.
@@ -39,7 +41,7 @@ def show(
     from tracemill.api import Lake
     from tracemill.cli.output import write_query
 
-    with Lake(lake, runs=None if run is None else [run]) as opened:
+    with Lake(lake, runs=None if run is None else [run], memory_limit=memory_limit) as opened:
         write_query(opened.database, *opened.view_query(view, run), output_format, output)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tracemill.cli.options import LakeOption
+from tracemill.cli.options import LakeOption, MemoryLimitOption
 
 
 def export(
@@ -17,6 +17,7 @@ def export(
     merge: Annotated[bool, Option("--merge", help="Put all ranks in one file, with their clocks aligned.")] = False,
     rank: Annotated[int | None, Option(metavar="N", help="Only this rank.")] = None,
     step: Annotated[int | None, Option(metavar="N", help="Only this step, with the device work it launched.")] = None,
+    memory_limit: MemoryLimitOption = None,
     lake: LakeOption = None,
 ) -> None:
     """Write a repaired Chrome trace for Perfetto, with each collective's bandwidth in its arguments.
@@ -26,6 +27,6 @@ def export(
     from tracemill.api import Lake
     from tracemill.cli.terminal import say
 
-    with Lake(lake, runs=[run]) as opened:
+    with Lake(lake, runs=[run], memory_limit=memory_limit) as opened:
         for path in opened.export(run, output, merge=merge, rank=rank, step=step):
             say(str(path))

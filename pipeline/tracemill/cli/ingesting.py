@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from tracemill.cli.options import JobsOption, LakeOption, parse_tags
+from tracemill.cli.options import JobsOption, LakeOption, MemoryLimitOption, SchedulerOption, parse_tags
 from tracemill.compare.options import CompareOptions
 from tracemill.errors import TracemillError, UsageError, unknown_name
 
@@ -35,6 +35,7 @@ def ingest(
     run: RunName = None,
     batch: Batch = False,
     jobs: JobsOption = None,
+    scheduler: SchedulerOption = None,
     strict: Strict = False,
     step_marker: StepMarker = None,
     clock_mhz: ClockMhz = None,
@@ -64,6 +65,7 @@ def run(
     run: RunName = None,
     batch: Batch = False,
     jobs: JobsOption = None,
+    scheduler: SchedulerOption = None,
     strict: Strict = False,
     step_marker: StepMarker = None,
     clock_mhz: ClockMhz = None,
@@ -74,17 +76,23 @@ def run(
     append: Append = False,
     mirror: Mirror = False,
     run_prefix: RunPrefix = "",
+    memory_limit: MemoryLimitOption = None,
     lake: LakeOption = None,
 ) -> None:
     """Ingest, compare, and summarise each run.
 
     Example: tracemill run --batch sample_traces --compare distilgpt2_fp32:distilgpt2_fault
     """
+    from tracemill.lake.database import memory_limit_bytes
+
+    limit = memory_limit_bytes(memory_limit)
     for pair in compare or ():
         if ":" not in pair:
             raise UsageError(f"--compare takes REFERENCE:TARGET, two runs with a colon between them, not '{pair}'.")
     result = _ingest(locals())
-    all_compared = _summarise(result.runs, compare or [], run_prefix, jobs, lake) if result.runs else False
+    all_compared = bool(result.runs) and _summarise(
+        result.runs, compare or [], run_prefix, jobs, scheduler, limit, lake
+    )
     if not (all_compared and (result.is_clean if strict else result.ok)):
         raise Exit(1)
 
@@ -105,7 +113,15 @@ def _ingest(arguments: dict[str, Any]) -> "IngestResult":
     return result
 
 
-def _summarise(runs: list[str], compare: list[str], prefix: str, jobs: int | None, lake: Path | None) -> bool:
+def _summarise(
+    runs: list[str],
+    compare: list[str],
+    prefix: str,
+    jobs: int | None,
+    scheduler: str | None,
+    memory_limit: int | None,
+    lake: Path | None,
+) -> bool:
     from tracemill.cli.summary import print_findings, print_summaries
     from tracemill.cli.terminal import complain, say
     from tracemill.cli.tradeoffs import print_tradeoffs
@@ -116,11 +132,11 @@ def _summarise(runs: list[str], compare: list[str], prefix: str, jobs: int | Non
 
     store = Store(lake)
     pairs = [_split_pair(text, store.read().runs, prefix) for text in compare]
-    database = Database(store, {*runs, *(name for pair in pairs for name in pair)})
+    database = Database(store, {*runs, *(name for pair in pairs for name in pair)}, memory_limit)
     compared = []
     for reference, target in pairs:
         try:
-            command.compare(database, reference, target, CompareOptions(), jobs)
+            command.compare(database, reference, target, CompareOptions(), jobs, scheduler)
             compared.append((reference, target))
         except TracemillError as error:
             complain(str(error))

@@ -21,6 +21,18 @@ LakeOption = Annotated[
     Path | None, Option("--lake", metavar="DIR", help="The lake. [default: $TRACEMILL_LAKE, else ./lake]")
 ]
 JobsOption = Annotated[int | None, Option("--jobs", "-j", min=1, help="Worker processes. [default: one a core]")]
+SchedulerOption = Annotated[
+    str | None,
+    Option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster, which must see the dumps and the lake."),
+]
+MemoryLimitOption = Annotated[
+    str | None,
+    Option(
+        "--memory-limit",
+        metavar="SIZE",
+        help="Queries spill to disk past this, such as 4GB. [default: $TRACEMILL_MEMORY_LIMIT, else 80% of memory]",
+    ),
+]
 FormatOption = Annotated[
     OutputFormat | None,
     Option("--format", "-f", help="table has human units; the others are raw. [default: by --output, else table]"),

@@ -22,7 +22,14 @@ TASK_VALUES = 1 << 24
 _VALUES_A_BYTE = 10
 
 
-def compare(database: Database, reference: str, target: str, options: CompareOptions, jobs: int | None) -> None:
+def compare(
+    database: Database,
+    reference: str,
+    target: str,
+    options: CompareOptions,
+    jobs: int | None,
+    scheduler: str | None = None,
+) -> None:
     """Compute and commit the comparison, in place of any earlier one of the same two runs."""
     store = database.store
     store.sweep()
@@ -41,7 +48,7 @@ def compare(database: Database, reference: str, target: str, options: CompareOpt
         staged = workspace / "comparison"
         staged.mkdir()
         tables = TableWriter(staged)
-        for row in _measure_all(pairs, options, workspace, jobs):
+        for row in _measure_all(pairs, options, workspace, jobs, scheduler):
             tables.add_row(TENSOR_PAIRS, row)
         record = ComparisonRecord(reference, target, asdict(options), versions, tables.finish())
         with store.transaction() as manifest:
@@ -62,7 +69,9 @@ def _examples(tensors: Sequence[StoredTensor]) -> str:
     return ", ".join(f"'{tensor.name}' (step {tensor.step or 0}, rank {tensor.rank or 0})" for tensor in tensors[:4])
 
 
-def _measure_all(pairs: list[Pair], options: CompareOptions, scratch: Path, jobs: int | None) -> Iterator[Row]:
+def _measure_all(
+    pairs: list[Pair], options: CompareOptions, scratch: Path, jobs: int | None, scheduler: str | None
+) -> Iterator[Row]:
     tolerance = Tolerance(options.atol, options.rtol)
     tasks: list[MeasureTask] = []
     total = filled = 0
@@ -74,7 +83,7 @@ def _measure_all(pairs: list[Pair], options: CompareOptions, scratch: Path, jobs
         count = pair.reference.values.count if pair.reference and pair.target else 0
         total, filled = total + count, filled + count
     finished = {}
-    with closing(choose_executor(jobs, total // _VALUES_A_BYTE).run(measure, tasks)) as results:
+    with closing(choose_executor(jobs, total // _VALUES_A_BYTE, scheduler, scratch).run(measure, tasks)) as results:
         for task, rows in results:
             if isinstance(rows, WorkerDied):
                 raise TracemillError(f"The comparison stopped: {rows.message}.")

@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from tracemill.cluster import ClusterError, require_scheduler
 from tracemill.errors import UsageError
 from tracemill.ingestion.commit import Committer
 from tracemill.ingestion.discovery import discover
 from tracemill.ingestion.naming import assign_runs, find_roots
 from tracemill.ingestion.outcome import IngestResult
 from tracemill.ingestion.plan import Plan, WhenGone, plan_run
-from tracemill.ingestion.task import ReadTask, read_source
+from tracemill.ingestion.task import ReadResult, ReadTask, read_source
 from tracemill.lake.manifest import printable
 from tracemill.lake.store import LakePath, Store
 from tracemill.workers import WorkerDied, choose_executor, cores_per_task
@@ -27,6 +28,7 @@ def ingest(
     run: str | None = None,
     batch: bool = False,
     jobs: int | None = None,
+    scheduler: str | None = None,
     step_marker: str | None = None,
     clock_mhz: float | None = None,
     tick_ns: float | None = None,
@@ -63,6 +65,8 @@ def ingest(
 
     store = Store(lake)
     roots = find_roots(paths, batch=batch, lake=store.root)
+    if scheduler is not None:
+        require_scheduler(scheduler)
     store.create()
     store.sweep()
     discoveries = {root.path: discover(root.path, options) for root in roots}
@@ -84,16 +88,18 @@ def ingest(
     report = on_progress or (lambda done, total: None)
     report(0, total_bytes)
     with store.workspace() as workspace:
-        executor = choose_executor(jobs, total_bytes)
+        executor = choose_executor(jobs, total_bytes, scheduler, workspace)
         cores = cores_per_task(executor, len(reads))
         tasks = [ReadTask(source, record, workspace, cores) for source, record in reads]
         try:
             with closing(executor.run(read_source, tasks)) as results:
                 for task, result in results:
-                    committer.add(task, task.failure(result.message) if isinstance(result, WorkerDied) else result)
+                    if isinstance(result, WorkerDied):
+                        result = ReadResult(task.failure(result.message))
+                    committer.add(result)
                     done_bytes += task.record.size_bytes
                     report(done_bytes, total_bytes)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, ClusterError):
             committer.commit()
             raise
         committer.commit(plans)

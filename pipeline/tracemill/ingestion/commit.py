@@ -2,13 +2,12 @@
 
 import time
 from collections.abc import Mapping
-from pathlib import Path
 
 import msgspec
 
 from tracemill.ingestion.outcome import Outcome
 from tracemill.ingestion.plan import Plan, WhenGone, stored_stamps
-from tracemill.ingestion.task import ReadTask
+from tracemill.ingestion.task import ReadResult
 from tracemill.lake.manifest import FailedFile, Manifest, RunRecord, SourceRecord
 from tracemill.lake.store import Store
 
@@ -22,12 +21,12 @@ class Committer:
         self._store = store
         self._runs = runs
         self._when_gone = when_gone
-        self._finished: list[tuple[SourceRecord, Path]] = []
+        self._finished: list[ReadResult] = []
         self._entered: set[str] = set()
         self._last_commit = time.monotonic()
 
-    def add(self, task: ReadTask, record: SourceRecord) -> None:
-        self._finished.append((record, task.staged))
+    def add(self, result: ReadResult) -> None:
+        self._finished.append(result)
         if time.monotonic() - self._last_commit > COMMIT_SECONDS:
             self.commit()
 
@@ -35,10 +34,10 @@ class Committer:
         """Commit the finished sources. With `plans` it is the last commit, which alone drops anything."""
         finished, self._finished = self._finished, []
         with self._store.transaction() as manifest:
-            for record, staged in finished:
-                if record.has_data:
-                    self._store.place(staged, record.folder)
-                self._enter(record, manifest)
+            for result in finished:
+                if result.staged:
+                    self._store.place(result.staged, result.record.folder)
+                self._enter(result.record, manifest)
             for name, plan in (plans or {}).items():
                 self._settle(name, plan, manifest)
         self._last_commit = time.monotonic()

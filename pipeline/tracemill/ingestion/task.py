@@ -1,6 +1,7 @@
 """Read one source into a staging folder. This is all that a worker does."""
 
 import shutil
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import msgspec
 
 from tracemill.errors import BadInputError
 from tracemill.lake.manifest import SourceRecord, printable
+from tracemill.lake.store import DISK_FULL
 from tracemill.readers.format import Source
 from tracemill.readers.registry import FORMATS
 
@@ -24,45 +26,53 @@ class ReadTask:
     # How many cores this one source may use.
     cores: int = 1
 
-    @property
-    def staged(self) -> Path:
-        return self.workspace / self.record.source_id
-
     def failure(self, cause: str) -> SourceRecord:
         return msgspec.structs.replace(self.record, status="failed", message=printable(cause))
+
+
+@dataclass(frozen=True)
+class ReadResult:
+    record: SourceRecord
+    # The folder that holds the source's tables, if it has any.
+    staged: Path | None = None
 
 
 def stamps_of(source: Source) -> dict[str, str]:
     return {printable(str(file.path)): file.stamp for file in (*source.files, *source.side_files)}
 
 
-def read_source(task: ReadTask) -> SourceRecord:
-    """Return the source's record. Whatever goes wrong is in the record, so that the batch goes on."""
-    scratch = task.staged.with_suffix(".scratch")
+def read_source(task: ReadTask) -> ReadResult:
+    """Whatever goes wrong is in the result's record, so that the batch goes on."""
+    # A cluster may run a task again while the first attempt is still writing, or is being committed.
+    staged = task.workspace / f"{task.record.source_id}-{uuid.uuid4().hex[:12]}"
+    scratch = staged.with_suffix(".scratch")
     try:
-        record = _read(task, scratch)
+        record = _read(task, staged, scratch)
     except BadInputError as error:
         record = task.failure(str(error))
     except MemoryError:
         record = task.failure("there was not enough memory; try again with fewer --jobs")
     except OSError as error:
-        record = task.failure(f"{error.strerror or error}" + (f": {error.filename}" if error.filename else ""))
+        if error.errno in DISK_FULL:
+            record = task.failure("no space is left on the lake's disk; free some, and ingest it again")
+        else:
+            record = task.failure(f"{error.strerror or error}" + (f": {error.filename}" if error.filename else ""))
     except Exception as error:
         record = task.failure(f"the reader broke, which is a bug in tracemill: {type(error).__name__}: {error}")
     shutil.rmtree(scratch, ignore_errors=True)
-    if not record.has_data:
-        shutil.rmtree(task.staged, ignore_errors=True)
-    return record
+    if record.has_data:
+        return ReadResult(record, staged)
+    shutil.rmtree(staged, ignore_errors=True)
+    return ReadResult(record)
 
 
-def _read(task: ReadTask, scratch: Path) -> SourceRecord:
+def _read(task: ReadTask, staged: Path, scratch: Path) -> SourceRecord:
     from tracemill.readers.sink import Sink
 
     source = task.source
-    for folder in (task.staged, scratch):
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
-    sink = Sink(task.staged, scratch, task.cores)
+    staged.mkdir()
+    scratch.mkdir()
+    sink = Sink(staged, scratch, task.cores)
     try:
         FORMATS[str(task.record.format)].read(source, sink)
         tables = sink.tables.finish()
@@ -75,7 +85,7 @@ def _read(task: ReadTask, scratch: Path) -> SourceRecord:
         sink.lose("still_being_written", f"{changing[0].path.name} changed while it was read; ingest it again later")
     unread = {failed.path for failed in sink.failed_files}
     stamps = {path: stamp for path, stamp in stamps_of(source).items() if path not in unread}
-    (task.staged / STAMPS_FILE).write_bytes(msgspec.json.encode(stamps))
+    (staged / STAMPS_FILE).write_bytes(msgspec.json.encode(stamps))
     losses = [diagnostic.message for diagnostic in sink.diagnostics.values() if diagnostic.severity == "error"]
     return msgspec.structs.replace(
         task.record,

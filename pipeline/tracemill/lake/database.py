@@ -1,16 +1,20 @@
 """A DuckDB connection that follows a lake's manifest."""
 
+import os
 import re
 import shutil
 import tempfile
+import time
 import weakref
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import duckdb
+from filelock import BaseFileLock, FileLock
 
-from tracemill.errors import QueryError, unknown_name
+from tracemill.errors import QueryError, UsageError, unknown_name
 from tracemill.lake.catalog import all_views, public_views, views_behind
 from tracemill.lake.manifest import Manifest
 from tracemill.lake.script import bindings, empty_relations, unbindings
@@ -19,11 +23,18 @@ from tracemill.lake.store import Store
 Row = dict[str, Any]
 
 _LISTS_VIEWS = re.compile(r"\b(?:show|pragma|information_schema|duckdb_\w+|sqlite_\w+)\b", re.IGNORECASE)
+_SIZE = re.compile(r"\s*(\d{1,15}(?:\.\d+)?)\s*([KMGT])(i?)B?\s*", re.IGNORECASE)
+_SPILL_PREFIX = "tracemill-spill-"
+# Each DuckDB thread holds buffers that cannot spill, so a small limit on a big machine needs fewer threads.
+_BYTES_A_THREAD = 125_000_000
 
 
 class Database:
-    def __init__(self, store: Store, runs: Collection[str] | None = None) -> None:
+    def __init__(
+        self, store: Store, runs: Collection[str] | None = None, memory_limit: str | int | None = None
+    ) -> None:
         """With `runs`, only their files are bound, and those of the runs that they were compared with."""
+        limit = memory_limit_bytes(memory_limit)
         self.store = store
         self.manifest = store.read()
         self._runs = [runs] if isinstance(runs, str) else runs
@@ -32,10 +43,16 @@ class Database:
         for run in self._runs or ():
             self.require_run(run)
         # Spills go neither to the working folder, which may hold dumps, nor to the lake, which may be read-only.
-        spill = tempfile.mkdtemp(prefix="tracemill-")
-        self._clean_up = weakref.finalize(self, shutil.rmtree, spill, ignore_errors=True)
+        _sweep_spills()
+        spill = tempfile.mkdtemp(prefix=_SPILL_PREFIX)
+        lease = FileLock(Path(spill, "lock"), thread_local=False)
+        lease.acquire()
+        self._clean_up = weakref.finalize(self, _drop_spill, spill, lease)
         self._connection = duckdb.connect(config={"temp_directory": spill, "autoinstall_known_extensions": False})
         self._connection.execute("SET enable_progress_bar = false;" + "\n".join(empty_relations()))
+        if limit:
+            threads = f"least(current_setting('threads'), {max(1, limit // _BYTES_A_THREAD)})"
+            self._connection.execute(f"SET memory_limit = '{limit}B'; SET threads = {threads}")
 
     @contextmanager
     def current(self, sql: str | None = "") -> Iterator[duckdb.DuckDBPyConnection]:
@@ -87,8 +104,50 @@ class Database:
         self._connection.execute("\n".join([*stale, *bindings(visible, self.store.root)]))
 
 
+def memory_limit_bytes(given: str | int | None) -> int | None:
+    """The limit that was given, else that of `$TRACEMILL_MEMORY_LIMIT`. A number is bytes; text needs a unit."""
+    origin = "--memory-limit"
+    if given is None:
+        origin, given = "$TRACEMILL_MEMORY_LIMIT", os.environ.get("TRACEMILL_MEMORY_LIMIT")
+        if not given:
+            return None
+    if isinstance(given, int):
+        size = given
+    elif match := _SIZE.fullmatch(given):
+        size = int(float(match[1]) * (1024 if match[3] else 1000) ** ("KMGT".index(match[2].upper()) + 1))
+    else:
+        raise UsageError(f"{origin} takes a size with a unit, such as 500MB or 4GiB, not '{given}'.")
+    if not 16e6 <= size <= 1e15:
+        raise UsageError(f"{origin} must be between 16MB and 1000TB, not '{given}'.")
+    return size
+
+
+def _drop_spill(folder: str, lease: BaseFileLock) -> None:
+    lease.release()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _sweep_spills() -> None:
+    """Delete what killed queries spilled."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_SPILL_PREFIX}*"):
+        # A lock that is held raises Timeout, which is an OSError.
+        with suppress(OSError):
+            status = folder.lstat()
+            if folder.is_symlink() or (os.name == "posix" and status.st_uid != os.getuid()):
+                continue
+            # A new, empty folder may be one whose owner is about to lock it.
+            if any(folder.glob("duckdb_*")) or time.time() - status.st_mtime > 60:
+                with FileLock(folder / "lock", blocking=False):
+                    shutil.rmtree(folder, ignore_errors=True)
+
+
 def _explained(error: duckdb.Error) -> str:
     message = str(error)
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return (
+            f"{message.splitlines()[0]}\nRaise --memory-limit, or ask for one run at a time. "
+            f"Queries spill to {tempfile.gettempdir()}; if that is full, set $TMPDIR to a larger disk."
+        )
     if missing := re.search(r"Table with name \"?(\w+)\"? does not exist", message):
         return str(unknown_name("view", missing[1], public_views()))
     is_about_a_file = isinstance(error, duckdb.IOException | duckdb.InvalidInputException)

@@ -4,6 +4,7 @@ Data folders never change. They are filled under `tmp/`, moved into place and th
 under one lock. What a commit supersedes stays until a later command sweeps it up.
 """
 
+import errno
 import os
 import shutil
 import uuid
@@ -22,11 +23,20 @@ LakePath = str | os.PathLike[str] | None
 
 MANIFEST_FILE = "lake.json"
 VIEWS_FILE = "views.sql"
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 _LOCK_FILE = ".lake.lock"
 
 
 class _Version(msgspec.Struct):
     format_version: int
+
+
+class _Outline(msgspec.Struct):
+    """What tells a lake's manifest from another program's `lake.json`, whose folder must never be swept."""
+
+    runs: msgspec.Raw
+    sources: msgspec.Raw
+    comparisons: msgspec.Raw
 
 
 class Store:
@@ -45,6 +55,7 @@ class Store:
                     f"{self.root} is a lake of format {version}, and this tracemill reads up to {FORMAT_VERSION}. "
                     "Upgrade tracemill."
                 )
+            msgspec.json.decode(text, type=_Outline)
             return msgspec.json.decode(text, type=Manifest)
         except (FileNotFoundError, NotADirectoryError):
             raise LakeError(f"There is no lake at {self.root}. Run `tracemill ingest PATH`, or give --lake.") from None
@@ -76,12 +87,8 @@ class Store:
     @contextmanager
     def transaction(self) -> Iterator[Manifest]:
         """Yield the current manifest, locked, and commit the changes made to it."""
-        if not (self.root / MANIFEST_FILE).exists():
-            self.read()  # Says that there is no lake, before a lock file is left in someone's folder.
-        with self._writing(), FileLock(self.root / _LOCK_FILE):
-            manifest = self.read()
+        with self._locked() as manifest:
             yield manifest
-            manifest.comparisons = [c for c in manifest.comparisons if manifest.is_current(c)]
             self._publish(manifest)
 
     def place(self, staged: Path, folder: str) -> None:
@@ -117,19 +124,25 @@ class Store:
             yield
 
     def remove_runs(self, runs: Collection[str]) -> None:
-        with self.transaction() as manifest:
+        with self._locked() as manifest:
             for run in set(runs):
                 if run not in manifest.runs:
                     raise unknown_name("run", run, manifest.runs)
                 del manifest.runs[run]
             manifest.sources = {key: source for key, source in manifest.sources.items() if source.run not in runs}
+            try:
+                self._write_manifest(manifest)
+            except OSError as error:
+                if error.errno not in DISK_FULL:
+                    raise
+                # Removing a run is the way out of a full disk. The sweep writes this file again, once there is room.
+                (self.root / VIEWS_FILE).unlink(missing_ok=True)
+                self._write_manifest(manifest)
         self.sweep()
 
     def sweep(self) -> None:
         """Delete superseded data, and what killed commands left behind."""
-        with self._writing(), FileLock(self.root / _LOCK_FILE):
-            manifest = self.read()
-            self._publish(manifest)  # A killed commit may have left views.sql behind the manifest.
+        with self._locked() as manifest:
             self._tmp.mkdir(exist_ok=True)
             live = {lock.stem for lock in self._tmp.glob("*.lock") if _is_held(lock)}
             if not any(name.startswith("read-") for name in live):
@@ -141,6 +154,17 @@ class Store:
                     shutil.rmtree(entry, ignore_errors=True)
                 else:
                     entry.unlink(missing_ok=True)
+            # A killed commit may have left views.sql behind the manifest. Last, as the disk may have been full.
+            self._publish(manifest)
+            for name in (MANIFEST_FILE, VIEWS_FILE):
+                (self.root / f".{name}.new").unlink(missing_ok=True)
+
+    @contextmanager
+    def _locked(self) -> Iterator[Manifest]:
+        if not ((self.root / MANIFEST_FILE).exists() and (self.root / _LOCK_FILE).exists()):
+            self.read()  # Says that this is no lake, before a lock file is left in someone's folder.
+        with self._writing(), FileLock(self.root / _LOCK_FILE):
+            yield self.read()
 
     def _discard_all_but(self, wanted: set[str]) -> None:
         for folder in [*self.root.glob("data/run=*/*"), *self.root.glob("comparisons/*")]:
@@ -162,10 +186,14 @@ class Store:
                 lock.unlink()
 
     def _publish(self, manifest: Manifest) -> None:
+        self._write_manifest(manifest)
+        _replace_if_changed(self.root / VIEWS_FILE, portable_script(manifest).encode())
+
+    def _write_manifest(self, manifest: Manifest) -> None:
+        manifest.comparisons = [c for c in manifest.comparisons if manifest.is_current(c)]
         manifest.sources = dict(sorted(manifest.sources.items(), key=lambda item: (item[1].run, item[1].path)))
         text = msgspec.json.format(msgspec.json.encode(manifest), indent=1)
         _replace_if_changed(self.root / MANIFEST_FILE, text)
-        _replace_if_changed(self.root / VIEWS_FILE, portable_script(manifest).encode())
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
