@@ -133,6 +133,13 @@ def test_an_unreachable_scheduler_is_named_before_a_lake_is_made(dumps, lake_pat
     assert not lake_path.exists()
 
 
+@needs_dask
+@pytest.mark.parametrize("address", ["", "127.0.0.1", "tcp://127.0.0.1:port", "http://127.0.0.1:0"])
+def test_a_malformed_address_is_refused(dumps, lake_path, address):
+    with pytest.raises(tracemill.UsageError, match="such as tcp://HOST:8786"):
+        tracemill.ingest(dumps, lake_path, scheduler=address)
+
+
 def test_without_the_extra_the_message_says_what_to_install(dumps, lake_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
 

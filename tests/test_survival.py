@@ -166,6 +166,18 @@ def test_a_stopped_command_leaves_no_worker_behind(dumps, lake_path, start, is_c
     assert (events_by_file(lake_path), debris(lake_path)) == (expected, [])
 
 
+def test_ctrl_c_stops_a_long_query(tmp_path, lake_path, start):
+    Store(lake_path).create()
+    sql = "COPY (SELECT 1) TO 'started.csv'; SELECT sum(hash(i)) FROM range(10000000000000) t(i)"
+    process = start("-m", "tracemill", "query", sql)
+    wait_until((tmp_path / "started.csv").exists)
+    time.sleep(0.2)
+
+    process.send_signal(signal.SIGINT)
+
+    assert (process.communicate(timeout=30)[1].strip(), process.returncode) == ("", 130)
+
+
 def test_the_workers_of_a_worker_die_with_it(tmp_path, start):
     script = """
 from tracemill.workers import Processes

@@ -102,9 +102,9 @@ def require_scheduler(address: str) -> None:
 @contextmanager
 def _connected(address: str) -> Iterator[Any]:
     distributed = _distributed()
-    if not address.strip():
-        raise UsageError("--scheduler takes an address such as tcp://HOST:8786, and it is empty.")
     try:
+        # Checked first, since a client with a malformed address takes long to close.
+        distributed.comm.get_address_host_port(address)
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (ValueError, TypeError) as error:
         raise UsageError(f"--scheduler takes an address such as tcp://HOST:8786, not '{address}': {error}") from None

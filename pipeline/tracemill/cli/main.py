@@ -1,7 +1,9 @@
 """The command's entry point, and the one place where errors become messages and exit codes."""
 
 import os
+import signal
 import sys
+import threading
 from typing import Annotated
 
 import typer
@@ -47,7 +49,25 @@ def _options(
     pass
 
 
+def _stop_queries_on_ctrl_c() -> None:
+    """Python's handler waits for the main thread, which DuckDB may keep until its query is over."""
+
+    def watch() -> None:
+        while number := os.read(signals, 1):
+            # That module is heavy, and if it is not yet imported there is no query.
+            interrupt = getattr(sys.modules.get("tracemill.lake.database"), "interrupt_queries", None)
+            if interrupt and number[0] == signal.SIGINT:
+                interrupt()
+
+    if os.name == "posix":
+        signals, wakeup = os.pipe()
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup)
+        threading.Thread(target=watch, daemon=True).start()
+
+
 def main() -> None:
+    _stop_queries_on_ctrl_c()
     try:
         app(prog_name="tracemill")
     except BrokenPipeError:

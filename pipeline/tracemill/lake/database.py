@@ -27,6 +27,7 @@ _SIZE = re.compile(r"\s*(\d{1,15}(?:\.\d+)?)\s*([KMGT])(i?)B?\s*", re.IGNORECASE
 _SPILL_PREFIX = "tracemill-spill-"
 # Each DuckDB thread holds buffers that cannot spill, so a small limit on a big machine needs fewer threads.
 _BYTES_A_THREAD = 125_000_000
+_connections: weakref.WeakSet[duckdb.DuckDBPyConnection] = weakref.WeakSet()
 
 
 class Database:
@@ -50,6 +51,7 @@ class Database:
         self._clean_up = weakref.finalize(self, _drop_spill, spill, lease)
         self._connection = duckdb.connect(config={"temp_directory": spill, "autoinstall_known_extensions": False})
         self._connection.execute("SET enable_progress_bar = false;" + "\n".join(empty_relations()))
+        _connections.add(self._connection)
         if limit:
             threads = f"least(current_setting('threads'), {max(1, limit // _BYTES_A_THREAD)})"
             self._connection.execute(f"SET memory_limit = '{limit}B'; SET threads = {threads}")
@@ -71,6 +73,12 @@ class Database:
                 raise KeyboardInterrupt from None
             except duckdb.Error as error:
                 raise QueryError(_explained(error)) from None
+            except RuntimeError as error:
+                # This is how DuckDB reports a Ctrl-C that it noticed itself.
+                if str(error) != "Query interrupted":
+                    raise
+                self._connection.interrupt()
+                raise KeyboardInterrupt from None
 
     def rows(self, sql: str, *parameters: object) -> list[Row]:
         return list(self.stream(sql, *parameters))
@@ -102,6 +110,13 @@ class Database:
         visible = manifest if self._runs is None else manifest.narrowed_to(self._runs)
         stale = unbindings() if self._stamp else ()
         self._connection.execute("\n".join([*stale, *bindings(visible, self.store.root)]))
+
+
+def interrupt_queries() -> None:
+    """Stop every query of this process. Any thread may call this."""
+    for connection in list(_connections):
+        with suppress(duckdb.ConnectionException):
+            connection.interrupt()
 
 
 def memory_limit_bytes(given: str | int | None) -> int | None:
