@@ -1,7 +1,12 @@
 -- One row a span that marks a step in a Chrome trace: the user's marker if one was named, else the profiler's.
 CREATE VIEW stg_step_markers AS
+-- A branch that no source can match joins to nothing, and so opens no file.
 WITH chosen AS NOT MATERIALIZED (
-    SELECT source_id, properties ->> 'step_marker' AS user_marker FROM raw_sources
+    SELECT
+        source_id, properties ->> 'step_marker' AS user_marker,
+        coalesce((properties -> 'span_categories')::VARCHAR[], ['', 'Session']) AS categories
+    FROM raw_sources
+    WHERE (properties -> 'base_time_ns') IS NOT NULL
 ),
 markers AS (
     SELECT run, source_id, rank, event_id, pid, tid, start_ns, end_ns,
@@ -12,11 +17,11 @@ markers AS (
     SELECT run, source_id, rank, event_id, pid, tid, start_ns, end_ns,
         'step_num', try_cast(args ->> 'step_num' AS BIGINT), true
     FROM stg_spans JOIN chosen USING (source_id)
-    WHERE user_marker IS NULL AND category IS NULL AND json_exists(args, 'step_num')
+    WHERE user_marker IS NULL AND '' IN categories AND category IS NULL AND json_exists(args, 'step_num')
     UNION ALL
     SELECT run, source_id, rank, event_id, pid, tid, start_ns, end_ns, 'model_run', NULL, false
     FROM stg_spans JOIN chosen USING (source_id)
-    WHERE user_marker IS NULL AND category = 'Session' AND name = 'model_run'
+    WHERE user_marker IS NULL AND 'Session' IN categories AND category = 'Session' AND name = 'model_run'
     UNION ALL
     SELECT run, source_id, rank, event_id, pid, tid, start_ns, end_ns,
         user_marker, try_cast(name[length(user_marker) + 2:] AS BIGINT), user_marker = 'ProfilerStep'

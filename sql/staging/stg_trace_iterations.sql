@@ -16,7 +16,7 @@ device AS (
     FROM swept
     GROUP BY ALL
 ),
-last_steps AS (
+ends AS (
     SELECT
         run, source_id, arg_max(event_id, start_ns) AS event_id, max(start_ns) AS last_start_ns,
         arg_max(end_ns - start_ns, start_ns) AS last_ns, count(*) - 1 AS earlier_steps,
@@ -26,6 +26,7 @@ last_steps AS (
     GROUP BY ALL
     HAVING count(*) > 1
 ),
+last_steps AS (SELECT * FROM ends ANTI JOIN device USING (run, source_id, event_id)),
 operators AS (
     SELECT
         run, source_id,
@@ -35,7 +36,8 @@ operators AS (
     WHERE role = 'operator' AND NOT starts_with(name, 'ProfilerStep#')
     GROUP BY ALL
 ),
--- A stub has next to no operators. It is usually short, but not if the profiler waits in it for the device.
+-- A stub launches nothing, and has next to no operators.
+-- It is usually short, but not if the profiler waits in it for the device.
 stubs AS (
     SELECT run, source_id, event_id, true AS looks_empty
     FROM last_steps LEFT JOIN operators USING (run, source_id)
@@ -61,7 +63,7 @@ SELECT
     CASE WHEN (marker <> 'ProfilerStep' OR step = lag(step) OVER in_order + 1) AND finish_ns >= earlier_finish_ns
         THEN finish_ns - earlier_finish_ns
     END AS period_ns,
-    coalesce(looks_empty, false) AND device_ns IS NULL AS is_stub,
+    coalesce(looks_empty, false) AS is_stub,
     marker = 'model_run' AND step = 0 AS is_cold
 FROM steps
 WINDOW in_order AS (PARTITION BY run, source_id, marker ORDER BY start_ns, event_id);

@@ -86,7 +86,7 @@ class Nesting:
             still_open = events[:, reach >= until]
 
     def results(self, numbers: range | None = None) -> Iterator[tuple[Array, Array]]:
-        """For each batch, or those with these numbers: the parents' ids, and the spans' durations; -1 where there is none."""
+        """For each batch, or those with these numbers: the parents' ids and the spans' durations, or -1."""
         for batch in self._batches if numbers is None else self._batches[numbers.start : numbers.stop]:
             table = batch.mapped()
             yield np.array(table[_PARENT]), np.where(table[_SHAPE] == Shape.SPAN, table[_END] - table[_START], -1)

@@ -20,6 +20,7 @@ from tracemill.readers.format import Source
 from tracemill.readers.sink import Sink
 
 BATCHES_A_FILE = 4
+MOST_CATEGORIES = 32
 
 _SHAPES = {"X": Shape.SPAN, "B": Shape.BEGIN, "E": Shape.END} | dict.fromkeys("iIRstf", Shape.POINT)
 
@@ -80,6 +81,7 @@ def _absolute(times: Any, base_ns: int) -> Any:
 def _nest(spool: Spool, sink: Sink) -> Nesting:
     nesting = Nesting(sink.scratch)
     numbers: dict[str, int] = {}
+    categories: set[str | None] = set()
     for columns in spool.batches():
         for label in (*columns["pid"].dictionary.to_pylist(), *columns["tid"].dictionary.to_pylist()):
             numbers.setdefault(label, len(numbers) + 1)
@@ -91,8 +93,13 @@ def _nest(spool: Spool, sink: Sink) -> Nesting:
         is_instant = _mapped(columns["category"], {"cpu_instant_event": 1}).astype(bool)
         shapes[(shapes == Shape.SPAN) & ((durations < 0) | is_instant)] = Shape.POINT
         shapes[columns["ts"].is_null().to_numpy(zero_copy_only=False)] = Shape.APART
+        is_span = (shapes == Shape.SPAN) | (shapes == Shape.BEGIN)
+        categories.update(columns["category"].filter(is_span).unique().to_pylist())
         nesting.add(threads, shapes, starts, starts + np.where(shapes == Shape.SPAN, durations, 0))
     nesting.resolve()
+    # With these a view can tell that a lake has no span of some kind, without opening a file.
+    if len(categories) <= MOST_CATEGORIES:
+        sink.properties["span_categories"] = sorted({category or "" for category in categories})
     if nesting.unmatched_begins:
         sink.inform("unmatched_begin", "a B event has no E, so its dur_ns is NULL", nesting.unmatched_begins)
     if nesting.unmatched_ends:

@@ -24,7 +24,7 @@ def _is_trace(probe: Probe) -> bool:
 
 
 def _is_statistics(probe: Probe) -> bool:
-    return bool(_STATISTICS_HEADER.search(probe.text))
+    return b"ucycles" in probe.text and bool(_STATISTICS_HEADER.search(probe.text))
 
 
 def _is_latency_table(probe: Probe) -> bool:
@@ -35,7 +35,7 @@ def _is_latency_table(probe: Probe) -> bool:
 def _is_runner_log(probe: Probe) -> bool:
     if probe.name.lower().endswith((".txt", ".log", ".out")):
         return probe.holds(_RUNNER_TOTALS, BLOCK_BYTES)
-    return bool(_RUNNER_TOTALS.search(probe.text))
+    return b"InferenceCnt" in probe.text and bool(_RUNNER_TOTALS.search(probe.text))
 
 
 def _unless_damaged(matches: Callable[[Probe], bool]) -> Callable[[Probe], bool]:

@@ -25,7 +25,9 @@ _VERIFIER = "qaic_op_by_op_verifier_callback"
 def matches(probe: Probe) -> bool:
     if not probe.name.lower().endswith(_SUFFIXES) or probe.file.size > MAX_BYTES:
         return False
-    if not (_SETTING.search(probe.text) and _SECTION.search(probe.text)) or b'"traceEvents"' in probe.text:
+    if b'"traceEvents"' in probe.text or not any(key.encode() in probe.text for key in _KEYS):
+        return False
+    if not (_SETTING.search(probe.text) and _SECTION.search(probe.text)):
         return False
     try:
         return any(value is not None for value in _settings(_parse(probe.file)).values())

@@ -26,6 +26,8 @@ def is_net(probe: Probe) -> bool:
 
 
 def is_metadata(probe: Probe) -> bool:
+    if b"graphs" not in probe.text:
+        return False
     return bool(_GRAPHS.search(probe.text) and _METADATA.search(probe.text.replace(b"\r", b"\n")))
 
 

@@ -1,0 +1,1 @@
+"""Make traces and dumps from a PyTorch run."""
