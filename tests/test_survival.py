@@ -63,9 +63,11 @@ def write_spans(path, count):
 
 
 def events_by_file(lake):
-    """Count each source's events in its Parquet file, without the views."""
+    """Count each source's events in its Parquet files, without the views."""
     return {
-        source.path.rpartition("/")[2]: pq.ParquetFile(lake / source.folder / "trace_events.parquet").read().num_rows
+        source.path.rpartition("/")[2]: sum(
+            pq.ParquetFile(lake / source.folder / name).read().num_rows for name in source.tables["trace_events"]
+        )
         for source in Store(lake).read().sources.values()
         if source.has_data
     }
