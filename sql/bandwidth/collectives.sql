@@ -25,7 +25,7 @@
 CREATE VIEW collectives AS
 SELECT
     run, source_id, rank, event_id, step, kernel, collective, dtype, size_bytes,
-    in_elements * element_bytes AS input_bytes,
+    try(in_elements * element_bytes) AS input_bytes,
     group_name, group_size, start_ns, dur_ns, bus_bytes, splits,
     size_bytes / nullif(dur_ns, 0) AS algbw_gb_s,
     bus_bytes / nullif(dur_ns, 0) AS busbw_gb_s

@@ -10,7 +10,7 @@ CREATE VIEW copy_summary AS
 SELECT
     run, kind,
     count(*) AS calls,
-    sum(size_bytes)::BIGINT AS total_bytes,
+    try_cast(sum(size_bytes) AS BIGINT) AS total_bytes,
     sum(dur_ns)::BIGINT AS total_ns,
     sum(size_bytes) FILTER (gb_s IS NOT NULL) / sum(dur_ns) FILTER (gb_s IS NOT NULL) AS gb_s
 FROM copies

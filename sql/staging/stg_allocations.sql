@@ -13,8 +13,9 @@ WITH changes AS (
 SELECT
     run, source_id, rank, event_id, parent_id, pid, tid, device, ts_ns,
     numbers[3] AS change_bytes,
-    coalesce(numbers[4], sum(numbers[3]) OVER (PARTITION BY run, source_id, device ORDER BY ts_ns, event_id))::BIGINT
-        AS allocated_bytes,
+    coalesce(
+        numbers[4], try_cast(sum(numbers[3]) OVER (PARTITION BY run, source_id, device ORDER BY ts_ns, event_id) AS BIGINT)
+    ) AS allocated_bytes,
     numbers[5] AS reserved_bytes,
     numbers[4] IS NULL AS is_relative
 FROM changes;

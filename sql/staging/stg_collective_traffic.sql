@@ -15,14 +15,14 @@ WITH calls AS (
             list_position(group_ranks, rank),
             list_position(groups.ranks, rank),
             -- The default group lists no ranks, and holds them all in order.
-            if(calls.group_size = try_cast(sources.properties ->> 'world_size' AS BIGINT), rank + 1, NULL)
+            if(calls.group_size = try_cast(sources.properties ->> 'world_size' AS BIGINT), rank::BIGINT + 1, NULL)
         ) AS place_in_group,
-        element_bytes * CASE
-            WHEN collective = 'barrier' THEN NULL
+        try(element_bytes * CASE
+            WHEN collective = 'barrier' OR least(in_elements, out_elements) < 0 THEN NULL
             -- Where only the input is recorded, that of a gather is one rank's part.
             WHEN out_elements IS NULL AND collective IN ('all_gather', 'gather') THEN in_elements * calls.group_size
             ELSE greatest(in_elements, out_elements)
-        END AS size_bytes
+        END) AS size_bytes
     FROM stg_collective_calls AS calls
     LEFT JOIN stg_process_groups AS groups USING (run, source_id, group_name)
     JOIN (SELECT source_id, properties FROM raw_sources) AS sources USING (source_id)
@@ -43,7 +43,7 @@ traffic AS (
             WHEN group_size IS NULL OR group_size < 1 OR (splits = 'uneven' AND place_in_group IS NULL) THEN NULL
             WHEN splits = 'uneven'
                 THEN element_bytes * greatest(in_elements * (1 - own_in_share), out_elements * (1 - own_out_share))
-            WHEN collective = 'all_reduce' THEN size_bytes * (2 * (group_size - 1) / group_size)
+            WHEN collective = 'all_reduce' THEN size_bytes * (2 * ((group_size - 1) / group_size))
             WHEN collective IN ('all_gather', 'reduce_scatter', 'all_to_all', 'gather', 'scatter')
                 THEN size_bytes * ((group_size - 1) / group_size)
         END AS bus_bytes

@@ -12,7 +12,8 @@ widest AS (
 ),
 offsets AS (SELECT run, source_id, quantile_disc(ahead_ns, 0.5) AS offset_ns FROM widest GROUP BY ALL),
 arrivals AS (
-    SELECT *, CASE WHEN NOT is_matched THEN NULL WHEN ends_together THEN -dur_ns ELSE start_ns - offset_ns END AS arrival_ns
+    SELECT
+        *, CASE WHEN NOT is_matched THEN NULL WHEN ends_together THEN -dur_ns ELSE try(start_ns - offset_ns) END AS arrival_ns
     FROM calls
     LEFT JOIN offsets USING (run, source_id)
 ),
@@ -27,7 +28,7 @@ SELECT
     CASE
         WHEN last_rank IS NULL THEN NULL
         -- One that was done before the last rank came, as a broadcast's root can be, did not wait for it.
-        WHEN last_arrival_ns - arrival_ns > dur_ns THEN 0
+        WHEN last_arrival_ns > try(arrival_ns + dur_ns) THEN 0
         ELSE last_arrival_ns - arrival_ns
     END AS wait_ns
 FROM arrivals

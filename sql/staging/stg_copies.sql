@@ -1,7 +1,7 @@
 -- One row a device copy or fill, with its direction and size in one spelling.
 CREATE VIEW stg_copies AS
 SELECT
-    * EXCLUDE (kind),
+    * EXCLUDE (kind, written_bytes),
     CASE
         WHEN kind = 'fill' THEN 'fill'
         WHEN regexp_matches(name, '\b[HDPAM]to[HDPAM]\b') THEN regexp_extract(name, '\b[HDPAM]to[HDPAM]\b')
@@ -9,6 +9,10 @@ SELECT
             coalesce(args ->> 'direction', replace(name, 'MEMORY_COPY_', ''))
         ]
     END AS kind,
-    try_cast(coalesce(args ->> 'bytes', args ->> 'size') AS BIGINT) AS size_bytes
-FROM stg_launched_work
-WHERE kind IN ('copy', 'fill');
+    -- No copy moves a petabyte.
+    if(written_bytes BETWEEN 0 AND 1::BIGINT << 50, written_bytes, NULL) AS size_bytes
+FROM (
+    SELECT *, try_cast(coalesce(args ->> 'bytes', args ->> 'size') AS BIGINT) AS written_bytes
+    FROM stg_launched_work
+    WHERE kind IN ('copy', 'fill')
+);

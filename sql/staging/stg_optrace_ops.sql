@@ -21,6 +21,8 @@ slices AS (
     WHERE ph = 'X' AND coalesce(label LIKE 'Core % Overview', pid = '0')
         -- Thread 1 lists tensors that never run, with made-up times; those from 100000 hold phases, not ops.
         AND try_cast(tid AS BIGINT) BETWEEN 2 AND 99999
+        -- The bounds are those of stg_spans.
+        AND dur_cycles BETWEEN 0 AND 2_592_000_000_000_000 AND ts_cycles BETWEEN -(1::BIGINT << 59) AND 1::BIGINT << 62
 )
 SELECT
     slices.run, slices.source_id, event_id, pid AS core, tid::INTEGER AS thread,

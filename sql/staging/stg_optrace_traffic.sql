@@ -12,7 +12,8 @@ steps AS (
         greatest(level - lag(level, 1, 0) OVER (PARTITION BY run, source_id, pid, name ORDER BY ts_cycles, event_id), 0)
             AS rise
     FROM samples
-    WHERE level IS NOT NULL
+    -- Others would overflow the sums.
+    WHERE level BETWEEN 0 AND 1::BIGINT << 40
 )
 SELECT
     run, source_id,

@@ -30,4 +30,6 @@ SELECT
     END AS role
 FROM traced AS spans
 LEFT JOIN threads USING (run, source_id, pid, tid)
-WHERE ph IN ('X', 'B') AND dur_ns >= 0 AND ts_ns IS NOT NULL;
+-- The bounds are those of stg_spans.
+WHERE ph IN ('X', 'B') AND dur_ns BETWEEN 0 AND 2_592_000_000_000_000
+    AND ts_ns BETWEEN -(1::BIGINT << 59) AND 1::BIGINT << 62;

@@ -6,13 +6,16 @@ WITH phases AS (
     UNION ALL
     SELECT
         run, source_id, 0, NULL, name,
-        try_cast(args ->> 'end_ticks' AS BIGINT) - try_cast(args ->> 'start_ticks' AS BIGINT),
-        ts_cycles, ts_cycles + dur_cycles
+        try(try_cast(args ->> 'end_ticks' AS BIGINT) - try_cast(args ->> 'start_ticks' AS BIGINT)),
+        ts_cycles, try(ts_cycles + dur_cycles)
     FROM raw_optrace_events
     WHERE ph = 'X' AND pid = '0' AND tid = '100000'
 ),
 marked AS (
-    SELECT *, name IN ('Graph Execute', 'Inference') AND ticks > 0 AS is_graph FROM phases
+    SELECT *, name IN ('Graph Execute', 'Inference') AND ticks > 0 AS is_graph
+    FROM phases
+    -- A phase of over 30 days would overflow as nanoseconds.
+    WHERE coalesce(ticks BETWEEN -49_766_400_000_000 AND 49_766_400_000_000, true)
 )
 SELECT
     run, source_id, inference, min(graph) AS graph,

@@ -34,7 +34,7 @@ records AS (
     SELECT
         run, source_id, inference, coalesce(phases.graph, traced.graph) AS graph, hash(phases.graph) AS series,
         false AS is_average, coalesce(phases.start_cycle, traced.start_cycle) AS start_cycle,
-        coalesce(end_cycle, traced.start_cycle + timeline_cycles) AS end_cycle,
+        coalesce(end_cycle, try(traced.start_cycle + timeline_cycles)) AS end_cycle,
         graph_ticks, vtcm_ticks, power_ticks, clock_mhz, graph_us, qhas_us, timeline_cycles, work_cycles, top_op_cycles,
         listed_cycles IS NOT NULL AS has_ops, listed_cycles < work_cycles AS lacks_ops
     FROM traced

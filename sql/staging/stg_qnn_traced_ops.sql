@@ -16,7 +16,7 @@ grouped AS (
         run, source_id, if(grouping(op) = 0, 'qnn', 'htp') AS kind, coalesce(op, htp_op) AS name,
         if(grouping(op) = 0, min(op_type), NULL) AS op_type,
         count(*) AS slices, sum(dur_cycles)::BIGINT AS cycles,
-        sum(dominant_path_cycles)::BIGINT AS dominant_path_cycles,
+        try_cast(sum(dominant_path_cycles) AS BIGINT) AS dominant_path_cycles,
         min(start_cycle) AS start_cycle, max(start_cycle + dur_cycles) AS end_cycle, min(counter) AS first_counter
     FROM slices
     GROUP BY GROUPING SETS ((run, source_id, op), (run, source_id, htp_op))

@@ -17,4 +17,6 @@ SELECT
         ELSE 'other'
     END AS role
 FROM raw_trace_events
-WHERE ph IN ('X', 'B') AND dur_ns >= 0 AND ts_ns IS NOT NULL;
+-- Beyond 30 days, or these times, sums and differences could overflow. The reader reports such spans.
+WHERE ph IN ('X', 'B') AND dur_ns BETWEEN 0 AND 2_592_000_000_000_000
+    AND ts_ns BETWEEN -(1::BIGINT << 59) AND 1::BIGINT << 62;

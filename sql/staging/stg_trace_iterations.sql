@@ -60,7 +60,7 @@ SELECT
     device_ns,
     finish_ns - start_ns AS e2e_ns,
     -- ProfilerStep numbers are consecutive, so a jump is a stretch that was not recorded.
-    CASE WHEN (marker <> 'ProfilerStep' OR step = lag(step) OVER in_order + 1) AND finish_ns >= earlier_finish_ns
+    CASE WHEN (marker <> 'ProfilerStep' OR step::HUGEINT - lag(step) OVER in_order = 1) AND finish_ns >= earlier_finish_ns
         THEN finish_ns - earlier_finish_ns
     END AS period_ns,
     coalesce(looks_empty, false) AS is_stub,

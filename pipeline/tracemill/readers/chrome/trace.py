@@ -15,6 +15,7 @@ from tracemill.errors import BadInputError
 from tracemill.lake.schema.traces import TRACE_EVENTS, TRACE_HEADERS
 from tracemill.readers.chrome.header import Header, lookup, lookup_integer
 from tracemill.readers.chrome.nesting import Array, Nesting, Shape
+from tracemill.readers.chrome.plausibility import TimeCheck
 from tracemill.readers.chrome.spool import Spool
 from tracemill.readers.format import Source
 from tracemill.readers.sink import Sink
@@ -30,8 +31,10 @@ def read(source: Source, sink: Sink) -> None:
     if artifact := lookup(spool.header, "header", "artifact_type"):
         raise BadInputError(f"it is a QNN {artifact} file, whose times are not microseconds, with its header last")
     base_ns = lookup_integer(spool.header, "baseTimeNanoseconds") or 0
+    if abs(base_ns) >= 2**63:
+        raise BadInputError(f"its baseTimeNanoseconds ({base_ns}) does not fit in 64 bits")
     _describe(spool.header, sink)
-    nesting = _nest(spool, sink)
+    nesting, times = _nest(spool, sink), TimeCheck()
     if not spool.files and (unreadable := sink.diagnostics.get("unreadable_event")):
         raise BadInputError(unreadable.message)
 
@@ -45,6 +48,7 @@ def read(source: Source, sink: Sink) -> None:
             columns["rank"] = pa.repeat(pa.scalar(sink.rank, pa.int32()), len(parents))
             columns["ts_ns"] = _absolute(columns["ts"], base_ns)
             columns["dur_ns"] = pc.if_else(is_begin, durations, columns["dur"])
+            times.add(columns["ts_ns"], pc.if_else(_is_instant(columns), None, columns["dur_ns"]))
             sink.tables.write(TRACE_EVENTS, columns, part)
             latest.append(pc.max(columns["ts_ns"]).as_py())
         return [time for time in latest if time is not None]
@@ -53,6 +57,7 @@ def read(source: Source, sink: Sink) -> None:
     parts = max(1, min(sink.cores, len(spool.files) // BATCHES_A_FILE))
     with ThreadPoolExecutor(parts) as threads:
         sink.properties["last_ts_ns"] = max(chain.from_iterable(threads.map(write_part, range(parts))), default=None)
+    times.report(sink)
     sink.properties["base_time_ns"] = base_ns
 
 
@@ -89,9 +94,7 @@ def _nest(spool: Spool, sink: Sink) -> Nesting:
         starts = columns["ts"].fill_null(0).to_numpy()
         durations = columns["dur"].fill_null(-1).to_numpy()
         shapes = _mapped(columns["ph"], _SHAPES)
-        # PyTorch's Python exporter writes allocations as spans, with a meaningless duration.
-        is_instant = _mapped(columns["category"], {"cpu_instant_event": 1}).astype(bool)
-        shapes[(shapes == Shape.SPAN) & ((durations < 0) | is_instant)] = Shape.POINT
+        shapes[(shapes == Shape.SPAN) & ((durations < 0) | _is_instant(columns))] = Shape.POINT
         shapes[columns["ts"].is_null().to_numpy(zero_copy_only=False)] = Shape.APART
         is_span = (shapes == Shape.SPAN) | (shapes == Shape.BEGIN)
         categories.update(columns["category"].filter(is_span).unique().to_pylist())
@@ -105,6 +108,11 @@ def _nest(spool: Spool, sink: Sink) -> Nesting:
     if nesting.unmatched_ends:
         sink.inform("unmatched_end", "an E event has no B before it on its thread", nesting.unmatched_ends)
     return nesting
+
+
+def _is_instant(columns: dict[str, Any]) -> Array:
+    """PyTorch's Python exporter writes allocations as spans, with a meaningless duration."""
+    return _mapped(columns["category"], {"cpu_instant_event": 1}).astype(bool)
 
 
 def _mapped(labels: Any, numbers: dict[str, Any]) -> Array:

@@ -1,7 +1,7 @@
 """Decode an ETDump's bytes into its timed events, as columns, and the descriptors of its tensors."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from tracemill.errors import BadInputError
 from tracemill.readers.etdump.flatbuffer import Buffer, DamagedError, Positions, Tables
 
+# FlatBuffers' own limit.
+MAX_BYTES = 2 << 30
 _HEADER_BYTES = 12
 
 
@@ -59,8 +61,21 @@ class Dump:
     unread_count: int
 
 
+def load(stream: IO[bytes], size: int) -> Dump:
+    """Only the declared bytes are read: a runtime may write the whole of a much larger buffer."""
+    declared = _declared_size(stream.read(4))
+    if declared > MAX_BYTES:
+        raise BadInputError(f"its header declares {declared:,} bytes, over the limit of {MAX_BYTES >> 30} GiB")
+    stream.seek(0)
+    return decode(stream.read(min(declared, size)))
+
+
+def _declared_size(data: bytes) -> int:
+    return max(int.from_bytes(data[:4], "little") + 4, _HEADER_BYTES)
+
+
 def decode(data: bytes) -> Dump:
-    declared = max(int.from_bytes(data[:4], "little") + 4, _HEADER_BYTES)
+    declared = _declared_size(data)
     if len(data) < declared:
         raise BadInputError(f"it is cut off: {len(data):,} of {declared:,} bytes are there; copy it again")
     try:

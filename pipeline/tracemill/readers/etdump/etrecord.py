@@ -10,6 +10,7 @@ from zipfile import BadZipFile, ZipFile
 from tracemill.errors import BadInputError
 from tracemill.lake.values import Quantisation
 from tracemill.readers.files import MAX_DOCUMENT_BYTES, InputFile
+from tracemill.readers.zips import open_member
 
 _GRAPH = "edge_dialect_exported_program"
 _ZIP_ERRORS = (BadZipFile, EOFError, OSError, RuntimeError, zlib.error)
@@ -75,9 +76,10 @@ def _methods(archive: ZipFile) -> list[Method]:
     def load(name: str) -> Any:
         if name not in members:
             return {}
-        if archive.getinfo(name).file_size > MAX_DOCUMENT_BYTES:
+        if (info := archive.getinfo(name)).file_size > MAX_DOCUMENT_BYTES:
             raise BadInputError(f"its member {name} is larger than the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
-        return json.loads(archive.read(name)) or {}
+        with open_member(archive, info) as member:
+            return json.loads(member.read(info.file_size)) or {}
 
     delegates, output_counts = load("delegate_map"), load("instruction_id_to_num_outs_map")
     methods = []

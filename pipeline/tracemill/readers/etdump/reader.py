@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tracemill.errors import BadInputError
 from tracemill.lake.schema.etdump import ETDUMP_BLOCKS, ETDUMP_EVENTS, ETDUMP_INSTRUCTIONS, ETDUMP_NODES
-from tracemill.readers.etdump.decoding import Dump, Events, Texts, decode
+from tracemill.readers.etdump.decoding import Dump, Events, Texts, load
 from tracemill.readers.etdump.encodings import read_encodings
 from tracemill.readers.etdump.etrecord import Method, read_methods
 from tracemill.readers.etdump.finding import kind_of
@@ -23,7 +23,7 @@ _T = TypeVar("_T")
 
 def read(source: Source, sink: Sink) -> None:
     with source.files[0].open() as file:
-        dump = decode(file.read())
+        dump = load(file, source.files[0].size)
     if not len(dump.events.blocks) and not dump.tensors:
         raise BadInputError("it holds no events; build the runtime with EXECUTORCH_ENABLE_EVENT_TRACER=ON")
     _store_events(dump.events, sink)

@@ -4,7 +4,6 @@ import re
 import tempfile
 from collections.abc import Iterator
 from typing import IO, Any
-from zipfile import ZipFile
 
 from tracemill.errors import BadInputError
 from tracemill.readers.files import BLOCK_BYTES
@@ -15,6 +14,7 @@ from tracemill.readers.sink import Sink
 from tracemill.readers.tensors.naming import places
 from tracemill.readers.tensors.npy import load_npy
 from tracemill.readers.tensors.writer import TensorWriter
+from tracemill.readers.zips import open_member, open_zip
 
 _TIMESTAMP = re.compile(r"-[0-9]+/[0-9]+/[0-9]+-[0-9]+:[0-9]+:[0-9]+$")
 
@@ -103,9 +103,9 @@ def _add_array(data: IO[bytes], name: str, writer: TensorWriter, sink: Sink, **l
     if not is_npz:
         writer.add(load_npy(data, name, sink, **labels))
         return
-    with ZipFile(data) as archive:
+    with open_zip(data) as archive:
         members = archive.infolist()
-        if len(members) != 1 or members[0].flag_bits & 1:
+        if len(members) != 1:
             raise BadInputError("its .npz does not hold exactly one readable array")
-        with archive.open(members[0]) as stream:
+        with open_member(archive, members[0]) as stream:
             writer.add(load_npy(stream, name, sink, **labels))

@@ -3,7 +3,7 @@
 import io
 import struct
 from typing import IO, Any
-from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED
 
 from isal import isal_zlib
 
@@ -11,6 +11,7 @@ from tracemill.errors import BadInputError
 from tracemill.lake.values import numpy_dtype
 from tracemill.readers.files import BLOCK_BYTES
 from tracemill.readers.pytorch.inert_pickle import Global, parse
+from tracemill.readers.zips import open_member, open_zip
 
 MAX_INFLATED_PICKLE_BYTES = 256 << 20
 
@@ -58,10 +59,7 @@ class ZipArchive:
         self.size = size
         self._stream = stream
         self._verified: set[str] = set()
-        try:
-            self._zip = ZipFile(stream)
-        except (BadZipFile, ValueError, OSError, OverflowError, struct.error):
-            raise BadInputError("it is cut off or damaged: the index at the end of its zip is unreadable") from None
+        self._zip = open_zip(stream)
         self._members = {info.filename.partition("/")[2]: info for info in self._zip.infolist()}
         self.is_big_endian = False
         if "byteorder" in self._members:
@@ -110,10 +108,7 @@ class ZipArchive:
         if not 0 <= info.header_offset <= self.size - _LOCAL_HEADER.size:
             raise damaged
         if info.compress_type == ZIP_DEFLATED:
-            try:
-                return self._zip.open(info)
-            except ValueError:
-                raise damaged from None
+            return open_member(self._zip, info)
         # zipfile would read all that comes before a view, for each view.
         self._stream.seek(info.header_offset)
         magic, name_size, extra_size = _LOCAL_HEADER.unpack(self._stream.read(_LOCAL_HEADER.size))

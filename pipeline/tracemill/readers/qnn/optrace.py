@@ -2,6 +2,7 @@
 
 from tracemill.lake.schema.traces import OPTRACE_EVENTS
 from tracemill.readers.chrome.header import lookup_integer
+from tracemill.readers.chrome.plausibility import TimeCheck
 from tracemill.readers.chrome.spool import Spool
 from tracemill.readers.chrome.trace import store_header
 from tracemill.readers.format import Source
@@ -17,5 +18,8 @@ def read(source: Source, sink: Sink) -> None:
         sink.properties["dialect"] = f"{major}.{minor}"
     else:
         sink.warn("unknown_dialect", "the optrace's version is not 1.0 or 1.1; it was read as if it were")
+    times = TimeCheck()
     for columns in spool.batches():
+        times.add(columns["ts"], columns["dur"])
         sink.tables.write(OPTRACE_EVENTS, columns | {"ts_cycles": columns["ts"], "dur_cycles": columns["dur"]})
+    times.report(sink)

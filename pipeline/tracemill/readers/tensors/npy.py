@@ -3,7 +3,6 @@
 import ast
 import re
 from typing import IO, Any
-from zipfile import ZipFile
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from tracemill.readers.sink import Sink
 from tracemill.readers.tensors.blocks import element_count, row_major_strides, strided
 from tracemill.readers.tensors.naming import places
 from tracemill.readers.tensors.writer import Tensor, TensorWriter
+from tracemill.readers.zips import open_member, open_zip
 
 MAX_HEADER_BYTES = 10_000
 
@@ -30,14 +30,11 @@ def read_npy(source: Source, sink: Sink) -> None:
 def read_npz(source: Source, sink: Sink) -> None:
     with TensorWriter(source, sink) as writer:
         for file, place in places(source, are_containers=True):
-            with writer.reading(file), file.open() as stream, ZipFile(stream) as archive:
+            with writer.reading(file), file.open() as stream, open_zip(stream) as archive:
                 for index, member in enumerate(archive.infolist()):
                     name = member.filename.removesuffix(".npy")
-                    with writer.member(name):
-                        if member.flag_bits & 1:
-                            raise BadInputError("it is encrypted")
-                        with archive.open(member) as values:
-                            writer.add(load_npy(values, name, sink, **place.of_member(index)))
+                    with writer.member(name), open_member(archive, member) as values:
+                        writer.add(load_npy(values, name, sink, **place.of_member(index)))
 
 
 def load_npy(stream: IO[bytes], name: str, sink: Sink, **labels: Any) -> Tensor:

@@ -49,8 +49,10 @@ def read(source: Source, sink: Sink) -> None:
 
 def _read_header(stream: IO[bytes], file_size: int) -> dict[str, msgspec.Raw]:
     size = int.from_bytes(stream.read(8), "little")
-    if size > min(MAX_HEADER_BYTES, file_size - 8):
+    if size > file_size - 8:
         raise BadInputError(f"it is cut off or damaged: its header declares {size:,} bytes, in a file of {file_size:,}")
+    if size > MAX_HEADER_BYTES:
+        raise BadInputError(f"its header declares {size:,} bytes, over the limit of {MAX_HEADER_BYTES:,}")
     try:
         entries = msgspec.json.decode(stream.read(size), type=dict[str, msgspec.Raw])
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
