@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tracemill
-from builders import rows, span, step, write_trace
+from builders import kernel, launch, rows, span, step, write_trace
 from tracemill.lake.catalog import public_views
 from tracemill.lake.store import Store
 
@@ -148,3 +148,46 @@ def test_an_unreadable_manifest_is_not_overwritten(dumps, lake_path, text, cause
     with pytest.raises(tracemill.LakeError, match=cause):
         tracemill.ingest(dumps, lake_path)
     assert (lake_path / "lake.json").read_text() == text
+
+
+def test_an_open_lake_can_ask_a_new_view_after_its_files_were_swept(dumps, lake_path, load):
+    write_trace(dumps / "a.json", [step(0, 0, 1)])
+    lake = load(dumps)
+    assert len(lake.show("sources")) == 1
+    write_trace(dumps / "a.json", [step(0, 0, 20)])
+    tracemill.ingest(dumps, lake_path)
+    Store(lake_path).sweep()
+
+    assert rows(lake, "SELECT host_ns FROM iterations") == [(20_000,)]
+
+
+@pytest.mark.parametrize("view", ["iteration_summary", "device_time", "collective_summary", "op_times"])
+def test_a_query_on_one_run_reads_no_other(dumps, lake_path, load, command, view):
+    events = [step(0, 0, 100), launch(1, 5), kernel("ncclDevKernel_AllReduce", 10, 20, 1)]
+    lake = load(*(write_trace(dumps / f"{run}.json", events) for run in "abc"))
+    for file in lake_path.glob("data/run=[ac]/*/*.parquet"):
+        file.write_text("not Parquet")
+
+    assert set(lake.sql(f"SELECT * FROM {view} WHERE run = 'b'")["run"]) == {"b"}
+    assert set(lake.show(view, "b")["run"]) == {"b"}
+    assert command("query", f"FROM {view} v WHERE true AND v.run IN ('b')").returncode == 0
+    assert command("show", view, "--run", "b").returncode == 0
+
+
+def test_a_query_that_only_looks_confined_to_one_run_sees_them_all(dumps, load):
+    lake = load(*(write_trace(dumps / f"{run}.json", [span("op", 0, 1)]) for run in "abc"))
+    counts = {
+        "SELECT count(*) FROM events WHERE run = 'a'": 1,
+        "SELECT count(*) FROM events WHERE run = 'a' OR true": 3,
+        "SELECT count(*) FROM events WHERE run NOT IN ('a')": 2,
+        "SELECT count(*) FROM events WHERE run IN ('a', run)": 3,
+        "SELECT count(*) FROM events WHERE run = 'A' COLLATE nocase": 1,
+        "SELECT (SELECT count(*) FROM events) FROM events WHERE run = 'a'": 3,
+        "SELECT count(*) FROM events JOIN runs AS other ON true WHERE events.run = 'a'": 3,
+        "WITH events AS (SELECT 'a' AS run FROM runs) SELECT count(*) FROM events WHERE run = 'a'": 3,
+    }
+    assert {sql: lake.sql(sql).item() for sql in counts} == counts
+
+    held = lake.connection
+    lake.show("events", "a")
+    assert held.execute("SELECT count(*) FROM events").fetchall() == [(3,)]

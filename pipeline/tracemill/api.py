@@ -40,7 +40,7 @@ class Lake:
         """Run a query. `parameters` fill its `?` or `$name` places."""
         import polars as pl
 
-        with self.database.current(text) as connection:
+        with self.database.for_query(text, parameters) as connection:
             relation = connection.sql(text, params=parameters)
             frame: pl.DataFrame = pl.DataFrame() if relation is None else relation.pl()
             return frame
@@ -55,8 +55,7 @@ class Lake:
             raise unknown_name("view", view, public_views())
         if run is None:
             return f"SELECT * FROM {view}", []
-        with self.database.current():
-            self.database.require_run(run)
+        self.database.require_run(run)
         condition = "run = $1" if "run" in public_views()[view].columns else "$1 IN (reference_run, target_run)"
         return f"SELECT * FROM {view} WHERE {condition}", [run]
 

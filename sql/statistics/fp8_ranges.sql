@@ -1,4 +1,4 @@
--- FP8 underflow and overflow. One row a run, rank, layer, tensor, recipe and orientation.
+-- One row a run, rank, layer, tensor, FP8 recipe and orientation, with its underflow and overflow.
 -- Every finite logged sample counts, also those of steps that a restart repeated.
 --
 -- run                     The run's name.

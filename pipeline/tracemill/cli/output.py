@@ -34,7 +34,7 @@ def write_query(
     format_ = format_ or _BY_SUFFIX.get(output.suffix.lower() if output else "", OutputFormat.TABLE)
     if format_ is OutputFormat.PARQUET and output is None:
         raise UsageError("Parquet is binary. Give --output FILE.")
-    with database.current(sql) as connection, drafted(output) if output else nullcontext() as draft:
+    with database.for_query(sql, parameters) as connection, drafted(output) if output else nullcontext() as draft:
         if draft and format_ is OutputFormat.PARQUET:
             _write_parquet(connection.sql(sql, params=parameters or None), draft)
             return

@@ -1,5 +1,6 @@
 """A DuckDB connection that follows a lake's manifest."""
 
+import json
 import os
 import re
 import shutil
@@ -7,7 +8,7 @@ import tempfile
 import time
 import weakref
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ from filelock import BaseFileLock, FileLock
 from tracemill.errors import QueryError, UsageError, unknown_name
 from tracemill.lake.catalog import all_views, public_views, views_behind
 from tracemill.lake.manifest import Manifest
-from tracemill.lake.script import bindings, empty_relations, unbindings
+from tracemill.lake.run_filter import Parameters, filtered_runs
+from tracemill.lake.script import bindings, empty_relations, sql_text, unbindings
 from tracemill.lake.store import Store
 
 Row = dict[str, Any]
@@ -39,7 +41,9 @@ class Database:
         self.store = store
         self.manifest = store.read()
         self._runs = [runs] if isinstance(runs, str) else runs
-        self._stamp: object = None
+        self._bound: object = None
+        # False once the user may hold the connection, or may have made views and macros that read other runs.
+        self._may_narrow = True
         self._defined: set[str] = set()
         for run in self._runs or ():
             self.require_run(run)
@@ -57,17 +61,24 @@ class Database:
             self._connection.execute(f"SET memory_limit = '{limit}B'; SET threads = {threads}")
 
     @contextmanager
-    def current(self, sql: str | None = "") -> Iterator[duckdb.DuckDBPyConnection]:
+    def current(self, sql: str | None = "", runs: frozenset[str] | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
         """The connection, bound to the latest commit, whose files stay in place until the block ends.
 
         Creating every view takes a second, so it has those that `sql` needs; all of them for None.
+        With `runs`, other runs may be left out.
         """
+        self._may_narrow &= sql is not None
         with self.store.reading():
             try:
+                is_stale = (wanted := (self.store.stamp(), runs)) != self._bound
+                if is_stale and self._bound:
+                    self._bound = "whatever a failure below leaves"
+                    # Creating a view opens the files that are bound, and those may be gone.
+                    self._connection.execute("\n".join(unbindings()))
                 self._define(sql)
-                if (stamp := self.store.stamp()) != self._stamp:
-                    self._bind(self.store.read())
-                    self._stamp = stamp
+                if is_stale:
+                    self._bind(self.store.read(), runs)
+                    self._bound = wanted
                 yield self._connection
             except duckdb.InterruptException:
                 raise KeyboardInterrupt from None
@@ -79,6 +90,18 @@ class Database:
                     raise
                 self._connection.interrupt()
                 raise KeyboardInterrupt from None
+
+    def for_query(self, sql: str, parameters: Parameters) -> AbstractContextManager[duckdb.DuckDBPyConnection]:
+        """`current`, for this one query alone: if it asks for some runs, the others' files are not opened."""
+        runs = None
+        if self._may_narrow:
+            parse = f"SELECT json_serialize_sql({sql_text(sql)}, skip_empty := true, skip_null := true)"
+            with suppress(duckdb.Error, RecursionError):
+                tree = json.loads(self._connection.execute(parse).fetchall()[0][0])
+                self._may_narrow = not tree["error"] or tree["error_type"] == "parser"
+                runs = filtered_runs(tree, parameters)
+        # In a lake of these runs alone there is nothing to gain, and binding again has its cost.
+        return self.current(sql, runs if runs and self.manifest.runs.keys() - runs else None)
 
     def rows(self, sql: str, *parameters: object) -> list[Row]:
         return list(self.stream(sql, *parameters))
@@ -92,8 +115,8 @@ class Database:
                 yield from (dict(zip(names, values, strict=True)) for values in batch)
 
     def require_run(self, run: str) -> None:
-        if run not in self.manifest.runs:
-            raise unknown_name("run", run, self.manifest.runs)
+        if run not in self.manifest.runs and run not in (runs := self.store.read().runs):
+            raise unknown_name("run", run, runs)
 
     def close(self) -> None:
         self._connection.close()
@@ -105,11 +128,11 @@ class Database:
                 self._connection.execute(view.statement)
                 self._defined.add(view.name)
 
-    def _bind(self, manifest: Manifest) -> None:
+    def _bind(self, manifest: Manifest, runs: Collection[str] | None) -> None:
         self.manifest = manifest
         visible = manifest if self._runs is None else manifest.narrowed_to(self._runs)
-        stale = unbindings() if self._stamp else ()
-        self._connection.execute("\n".join([*stale, *bindings(visible, self.store.root)]))
+        visible = visible if runs is None else visible.narrowed_to(runs)
+        self._connection.execute("\n".join(bindings(visible, self.store.root)))
 
 
 def interrupt_queries() -> None:

@@ -125,10 +125,10 @@ class Store:
 
     def remove_runs(self, runs: Collection[str]) -> None:
         with self._locked() as manifest:
-            for run in set(runs):
+            for run in runs:
                 if run not in manifest.runs:
                     raise unknown_name("run", run, manifest.runs)
-                del manifest.runs[run]
+            manifest.runs = {name: record for name, record in manifest.runs.items() if name not in runs}
             manifest.sources = {key: source for key, source in manifest.sources.items() if source.run not in runs}
             try:
                 self._write_manifest(manifest)
@@ -144,11 +144,12 @@ class Store:
         """Delete superseded data, and what killed commands left behind."""
         with self._locked() as manifest:
             self._tmp.mkdir(exist_ok=True)
-            live = {lock.stem for lock in self._tmp.glob("*.lock") if _is_held(lock)}
+            live = {lock.stem for lock in self._tmp.glob("*.lock") if not _remove_if_free(lock)}
             if not any(name.startswith("read-") for name in live):
                 self._discard_all_but(manifest.folders())
             for entry in self._tmp.iterdir():
-                if entry.stem in live:
+                # Readers take leases without the lake's lock, so one may have begun since.
+                if entry.stem in live or entry.suffix == ".lock":
                     continue
                 if entry.is_dir():
                     shutil.rmtree(entry, ignore_errors=True)
@@ -179,8 +180,12 @@ class Store:
         self._tmp.mkdir(exist_ok=True)
         lock = name.with_suffix(".lock")
         try:
-            with FileLock(lock):
-                yield
+            while True:
+                with FileLock(lock):
+                    # A sweep may have taken the new file for a dead one's, just before it was locked.
+                    if lock.exists():
+                        yield
+                        return
         finally:
             with suppress(OSError):
                 lock.unlink()
@@ -203,12 +208,13 @@ class Store:
             raise LakeError(f"Cannot write to the lake at {self.root}: {error.strerror or error}.") from error
 
 
-def _is_held(lock: Path) -> bool:
+def _remove_if_free(lock: Path) -> bool:
     try:
-        with FileLock(lock, blocking=False):
-            return False
+        with FileLock(lock, blocking=False), suppress(OSError):
+            lock.unlink()
     except (Timeout, PermissionError):
-        return True
+        return False
+    return True
 
 
 def _replace_if_changed(path: Path, content: bytes) -> None:

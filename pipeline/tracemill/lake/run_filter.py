@@ -1,0 +1,53 @@
+"""Find the runs that a query is confined to, so that only their files need be opened.
+
+DuckDB does not carry a filter on `run` through every join and shared subquery of the views. The input here is its
+parse tree, from `json_serialize_sql`. Whatever is not plainly one view filtered by run gives None.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tracemill.lake.catalog import public_views
+
+Parameters = Sequence[object] | Mapping[str, object] | None
+Node = dict[str, Any]
+
+
+def filtered_runs(tree: Node, parameters: Parameters) -> frozenset[str] | None:
+    if len(statements := tree.get("statements", ())) != 1:
+        return None
+    select = statements[0]["node"]
+    table = select.get("from_table", {})
+    view = public_views().get(table.get("table_name", "").lower())
+    is_one_view = view and "run" in view.columns and "column_name_alias" not in table and not select.get("cte_map")
+    if not is_one_view or _has_subquery(select):
+        return None
+    where = select.get("where_clause", {})
+    named = parameters if isinstance(parameters, Mapping) else {str(n): v for n, v in enumerate(parameters or (), 1)}
+    for condition in where["children"] if where.get("type") == "CONJUNCTION_AND" else [where]:
+        if condition.get("type") == "COMPARE_EQUAL":
+            column, values = condition["left"], [condition["right"]]
+        elif condition.get("type") == "COMPARE_IN":
+            column, *values = condition["children"]
+        else:
+            continue
+        runs = [run for value in values if (run := _text(value, named)) is not None]
+        names = [name.lower() for name in column.get("column_names", ())]
+        if names in (["run"], [table.get("alias", table["table_name"]).lower(), "run"]) and len(runs) == len(values):
+            return frozenset(runs)
+    return None
+
+
+def _text(node: Node, parameters: Mapping[str, object]) -> str | None:
+    if node.get("class") == "PARAMETER":
+        value = parameters.get(node["identifier"])
+    else:
+        literal = node.get("literal", {})
+        value = literal.get("text") if literal.get("kind") == "STRING" else None
+    return value if isinstance(value, str) else None
+
+
+def _has_subquery(node: object) -> bool:
+    if isinstance(node, dict):
+        return "subquery" in node or any(map(_has_subquery, node.values()))
+    return isinstance(node, list) and any(map(_has_subquery, node))
