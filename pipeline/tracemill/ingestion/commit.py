@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Mapping
+from itertools import count
+from pathlib import Path
 
 import msgspec
 
 from tracemill.ingestion.outcome import Outcome
-from tracemill.ingestion.plan import Plan, WhenGone, stored_stamps
+from tracemill.ingestion.plan import Plan, WhenGone, input_version, stored_stamps
 from tracemill.ingestion.task import ReadResult
 from tracemill.lake.manifest import FailedFile, Manifest, RunRecord, SourceRecord
 from tracemill.lake.store import Store
@@ -35,12 +37,18 @@ class Committer:
         finished, self._finished = self._finished, []
         with self._store.transaction() as manifest:
             for result in finished:
-                if result.staged:
-                    self._store.place(result.staged, result.record.folder)
-                self._enter(result.record, manifest)
+                self._enter(self._place(result.record, result.staged) if result.staged else result.record, manifest)
             for name, plan in (plans or {}).items():
                 self._settle(name, plan, manifest)
         self._last_commit = time.monotonic()
+
+    def _place(self, record: SourceRecord, staged: Path) -> SourceRecord:
+        """Two reads of one input can differ: a large trace is written as one file a core."""
+        placed, numbers = record, count(2)
+        while self._store.is_taken(placed.folder, staged):
+            placed = msgspec.structs.replace(record, version=f"{record.version}-{next(numbers)}")
+        self._store.place(staged, placed.folder)
+        return placed
 
     def _enter(self, record: SourceRecord, manifest: Manifest) -> None:
         manifest.runs.setdefault(record.run, self._runs[record.run])
@@ -75,7 +83,9 @@ class Committer:
     def _settle(self, run: str, plan: Plan, manifest: Manifest) -> None:
         self.outcomes += [Outcome("unchanged", record) for record in plan.unchanged]
         all_read = all(
-            (stored := manifest.sources.get(record.source_id)) and stored.has_data and stored.version == record.version
+            (stored := manifest.sources.get(record.source_id))
+            and stored.has_data
+            and input_version(stored) == record.version
             for _, record in plan.reads
         )
         for record in plan.passed_over:

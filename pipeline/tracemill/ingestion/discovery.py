@@ -12,7 +12,7 @@ from tracemill.ingestion.walking import PassedOver, Tree
 from tracemill.readers.archives import is_tar
 from tracemill.readers.compression import compression_of
 from tracemill.readers.files import InputFile, Probe
-from tracemill.readers.format import Bundle, Format, Refusal, Source
+from tracemill.readers.format import Bundle, Format, Refusal, Source, each_alone
 from tracemill.readers.members import ZIP_MAGIC
 from tracemill.readers.qaic import verifier
 from tracemill.readers.registry import FORMATS, REGISTRY
@@ -58,13 +58,21 @@ def discover(root: PurePath, options: Mapping[str, Any]) -> Discovery:
         elif isinstance(entry, InputFile):
             files[verdict.name].append(entry)
     claimed: set[PurePath] = set()
+    repeats: list[PassedOver] = []
     for name, format_ in FORMATS.items():
         own_options = {option: options[option] for option in format_.options if options.get(option) is not None}
         own_files = [file for file in files[name] if file.path not in claimed]
-        for bundle in _bundles(format_, own_files, tree):
-            found.sources.append((format_, Source(bundle.path, bundle.files, bundle.side_files, root, own_options)))
+        bundles = _bundles(format_, own_files, tree)
+        # Elsewhere a file's name says which tensor it is, and two tensors may share their values.
+        originals = _originals(bundles, tree) if format_.bundle is each_alone or name == "etdump" else {}
+        for bundle in bundles:
             claimed.update(file.path for file in (*bundle.files, *bundle.side_files))
-    found.passed_over = [entry for entry in found.passed_over if entry.path not in claimed]
+            if original := originals.get(bundle.path):
+                repeats.append(PassedOver(bundle.path, "skipped", f"a link to what is read as {original}", name))
+            else:
+                source = Source(bundle.path, bundle.files, bundle.side_files, root, own_options)
+                found.sources.append((format_, source))
+    found.passed_over = [entry for entry in found.passed_over if entry.path not in claimed] + repeats
     found.passed_over += [
         PassedOver(file.path, "skipped", "it describes a dump that is not beside it", name, file.size)
         for name, own_files in files.items()
@@ -91,6 +99,18 @@ def _bundles(format_: Format, files: list[InputFile], tree: Tree) -> list[Bundle
         return list(format_.bundle(files, tree)) if files else []
     except OSError as error:  # To go on without the side files would give other values.
         raise TracemillError(f"The files around {tree.root} cannot be listed: {error.strerror}.") from None
+
+
+def _originals(bundles: list[Bundle], tree: Tree) -> dict[PurePath, PurePath]:
+    """Map each bundle that only repeats another through links, as `latest.json` does, to that other."""
+    namesakes: defaultdict[tuple[PurePath, ...], list[PurePath]] = defaultdict(list)
+    for bundle in bundles:
+        namesakes[tuple(map(tree.real_path, (*bundle.files, *bundle.side_files)))].append(bundle.path)
+    originals: dict[PurePath, PurePath] = {}
+    for real, paths in namesakes.items():
+        original = real[0] if real[0] in paths else paths[0]
+        originals |= {path: original for path in paths if path != original}
+    return originals
 
 
 def _identify_all(

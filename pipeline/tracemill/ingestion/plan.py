@@ -144,7 +144,12 @@ def _version(format_: Format, source: Source) -> str:
 def _is_current(record: SourceRecord, format_: Format, source: Source, lake: Path) -> bool:
     folder = lake / record.folder
     is_whole = all((folder / name).exists() for names in record.tables.values() for name in names)
-    return is_whole and record.version == _version(format_, source)
+    return is_whole and input_version(record) == _version(format_, source)
+
+
+def input_version(record: SourceRecord) -> str:
+    """Without the number that tells apart the folders of two reads of the same input."""
+    return record.version.partition("-")[0]
 
 
 def stored_stamps(record: SourceRecord, lake: Path) -> dict[str, str]:

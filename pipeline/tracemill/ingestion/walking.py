@@ -34,6 +34,12 @@ class Tree:
     root: PurePath
     options: Mapping[str, Any]
     _listings: dict[PurePath, list[InputFile]] = field(default_factory=dict)
+    _links_in_archives: dict[PurePath, PurePath] = field(default_factory=dict)
+
+    def real_path(self, file: InputFile) -> PurePath:
+        if type(file) is InputFile:
+            return Path(os.path.realpath(file.path))
+        return self._links_in_archives.get(file.path, file.path)
 
     def files_in(self, folder: PurePath) -> Sequence[InputFile]:
         if folder not in self._listings:
@@ -55,6 +61,7 @@ class Tree:
         except (BadInputError, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             return [PassedOver(archive.path, "failed", f"the archive cannot be read: {cause}", None, archive.size)]
+        self._links_in_archives |= contents.links
         entries: list[InputFile | PassedOver] = [*self._enter(archive.path, contents.members.values())]
         entries += [PassedOver(path, "failed", cause) for path, cause in contents.unreadable.items()]
         entries += [

@@ -5,6 +5,7 @@ under one lock. What a commit supersedes stays until a later command sweeps it u
 """
 
 import errno
+import filecmp
 import os
 import shutil
 import uuid
@@ -90,6 +91,12 @@ class Store:
         with self._locked() as manifest:
             yield manifest
             self._publish(manifest)
+
+    def is_taken(self, folder: str, staged: Path) -> bool:
+        """Whether a folder holds a file that `staged` lacks, or has with other content. Someone may be reading it."""
+        names = [file.name for file in (self.root / folder).glob("*")]
+        same, _, _ = filecmp.cmpfiles(self.root / folder, staged, names, shallow=False)
+        return same != names
 
     def place(self, staged: Path, folder: str) -> None:
         """Move a filled folder to its place. Call this inside a transaction, so that no sweep comes between."""
