@@ -273,3 +273,13 @@ def test_finding_local_files_imports_nothing_heavy(dumps):
         "print(*{'numpy', 'pyarrow', 'boto3', 'botocore', 'zstandard'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, dumps]).strip() == b""
+
+
+@pytest.mark.parametrize("kind", ["tar", "tgz"])
+def test_members_after_a_tars_end_mark_are_not_dropped_in_silence(tmp_path, dumps, lake_path, kind):
+    (dumps / f"joined.{kind}").write_bytes(b"".join(packed(kind, {name: trace(tmp_path)}) for name in ("a", "b")))
+
+    result = tracemill.ingest(dumps, lake_path)
+
+    assert outcomes(result) == [("failed", 1), ("added", 1)]
+    assert "goes on after its end mark" in result.failures[0][1]

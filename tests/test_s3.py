@@ -11,7 +11,7 @@ import pytest
 
 import tracemill
 from builders import kernel, rows, write_trace
-from test_archives import DATA, outcomes, packed, trace
+from test_archives import DATA, noise, outcomes, packed, trace
 from tracemill.errors import BadInputError, UsageError
 from tracemill.readers import s3
 
@@ -156,3 +156,16 @@ def test_what_cannot_be_listed_is_refused_with_the_cause(server, bucket, lake_pa
     monkeypatch.setitem(sys.modules, "botocore", None)
     assert "tracemill[s3]" in refusal(bucket.url)
     assert not lake_path.exists()
+
+
+def test_a_folder_of_tensors_that_was_denied_midway_is_read_again(server, bucket, lake_path, load):
+    for name, content in noise(2, 800).items():
+        bucket.put(name, content)
+
+    def deny_the_next_request(done, total):
+        server.faults[:] = [] if done else ["403 AccessDenied"]
+
+    first = tracemill.ingest(bucket.url, lake_path, on_progress=deny_the_next_request)
+
+    assert "access is denied" in first.failures[0][1]
+    assert rows(load(bucket.url), "SELECT name FROM tensors ORDER BY name") == [("t0",), ("t1",)]

@@ -13,7 +13,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from tracemill.errors import BadInputError
 from tracemill.readers.compression import CutOffError, check_expansion, compression_of
-from tracemill.readers.files import HEAD_BYTES, InputFile, Probe
+from tracemill.readers.files import BLOCK_BYTES, HEAD_BYTES, InputFile, Probe
 from tracemill.readers.members import ZIP_HEADER, ZIP_MAGIC, Member, TarMember, ZipMember, inflater_of
 from tracemill.readers.streams import Inflater, open_range, read_at
 
@@ -110,6 +110,10 @@ def _list_tar(stream: IO[bytes], contents: Contents, *, is_gzipped: bool) -> Non
                 raise CutOffError
             if any(end):
                 raise tarfile.ReadError(f"no header at byte {tar.offset:,}")
+            # Zeroed blocks look like the end too, as does the seam of two tars that were joined.
+            while block := stream.read(BLOCK_BYTES):
+                if block.count(0) < len(block):
+                    raise tarfile.ReadError(f"it goes on after its end mark at byte {tar.offset:,}; try `tar -xif`")
     except CutOffError:
         contents.damage = _CUT_OFF
     except (tarfile.TarError, ValueError, OverflowError, RecursionError) as error:

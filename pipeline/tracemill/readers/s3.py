@@ -67,7 +67,11 @@ class S3File(InputFile):
                 raise ConnectionError(f"{len(data):,} bytes came in place of {end - start:,}")
             return data
 
-        return _request(get)
+        try:
+            return _request(get)
+        except PermissionError as error:
+            # Readers pass over a file that is denied until its stamp changes, and an ETag says nothing of access.
+            raise OSError(errno.EIO, error.strerror) from None
 
 
 class _Download:
