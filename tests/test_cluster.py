@@ -145,3 +145,22 @@ def test_without_the_extra_the_message_says_what_to_install(dumps, lake_path, mo
 
     with pytest.raises(tracemill.UsageError, match=r"pip install 'tracemill\[cluster\]'"):
         tracemill.ingest(dumps, lake_path, scheduler="tcp://127.0.0.1:0")
+
+
+@needs_dask
+def test_a_scheduler_that_dies_gives_a_message_and_no_traceback(dumps, lake_path, dask):
+    write_trace(dumps / "t.json", [span("op", 0, 5)])
+    line = [sys.executable, "-m", "tracemill", "ingest", dumps, "--scheduler", dask.start_scheduler()]
+    dask.processes.append(subprocess.Popen([*line, "--lake", lake_path], stderr=subprocess.PIPE, text=True))
+    scheduler, ingest = dask.processes
+    while ingest.poll() is None and not any(lake_path.glob("tmp/write-*")):
+        time.sleep(0.05)
+    # With no worker, the command connects and then waits.
+    time.sleep(0.5)
+
+    scheduler.kill()
+    _, errors = ingest.communicate(timeout=60)
+
+    assert ingest.returncode == 1
+    assert "Dask" in errors
+    assert "Traceback" not in errors

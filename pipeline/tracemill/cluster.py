@@ -1,5 +1,6 @@
 """Run tasks on a Dask cluster whose workers share the lake's file system."""
 
+import logging
 import pickle
 import time
 from collections import deque
@@ -112,11 +113,21 @@ def _connected(address: str) -> Iterator[Any]:
         raise ClusterError(
             f"No Dask scheduler answers at {address}: {error}. Give the address that `dask scheduler` prints."
         ) from None
+    log = logging.getLogger("distributed.client")
+    log.addFilter(_is_not_a_cancellation)
     try:
         yield client
     finally:
         with suppress(OSError):
             client.close(timeout=CONNECT_SECONDS)
+        log.removeFilter(_is_not_a_cancellation)
+
+
+def _is_not_a_cancellation(record: logging.LogRecord) -> bool:
+    """Closing a client that is trying to reach a dead scheduler logs a long traceback, which would bury our message."""
+    from asyncio import CancelledError
+
+    return not (record.exc_info and isinstance(record.exc_info[1], CancelledError))
 
 
 def _distributed() -> Any:
