@@ -13,7 +13,10 @@ from tracemill.errors import TracemillError, UsageError, unknown_name
 if TYPE_CHECKING:
     from tracemill.ingestion.outcome import IngestResult
 
-Paths = Annotated[list[str], Argument(metavar="PATH...", help="Files or folders. Each is one run, named after it.")]
+Paths = Annotated[
+    list[str],
+    Argument(metavar="PATH...", help="Files, folders, archives or s3:// URLs. Each is a run, named after it."),
+]
 RunName = Annotated[str | None, Option("--run", metavar="NAME", help="Put all the paths in the run of this name.")]
 Batch = Annotated[bool, Option("--batch", help="Each child of a PATH is a run.")]
 Strict = Annotated[bool, Option("--strict", help="Exit with 1 also if anything was repaired, lost or skipped.")]
