@@ -7,7 +7,6 @@ and at last one event, which alone may need repair.
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 
 import msgspec
 
@@ -15,7 +14,7 @@ from tracemill.errors import BadInputError
 from tracemill.readers.chrome import MAX_HEADER_BYTES
 from tracemill.readers.chrome.events import Event, decode_events
 from tracemill.readers.chrome.header import Header, parse_members
-from tracemill.readers.chrome.repair import REPAIRS, HopelessError, IncompleteError, Repairer
+from tracemill.readers.chrome.repair import REPAIRS, HopelessError, IncompleteError, Repairer, TooDeepError
 from tracemill.readers.files import CutOffError
 from tracemill.readers.sink import Sink
 
@@ -23,6 +22,7 @@ MAX_EVENT_BYTES = 64 << 20
 # The decoded events of this much text stay in the processor's cache.
 SPAN_BYTES = 1 << 17
 _SHORTEST_SPAN = 1 << 10
+_EVENT_SIZES = (SPAN_BYTES, 1 << 19, 1 << 21, 1 << 23, 1 << 25, MAX_EVENT_BYTES)
 
 _EVENTS_START = re.compile(rb'"traceEvents"\s*:\s*\[')
 # The keys that events start with. Any other key would also match the objects inside arguments.
@@ -32,7 +32,8 @@ _FIRST_KEY = re.compile(rb'\{\s*"(\w{1,64})"')
 _NEXT_OBJECT = re.compile(rb'\{(?=\s*"(?:%s)"\s*:)' % b"|".join(_FIRST_KEYS))
 _EVENT_OR_END_FOLLOWS = re.compile(rb'[\s,]*\{[^{}]{0,400}?"ph"\s*:|\s*\]\s*(?:\Z|\}|,\s*"[^"]*"\s*:)')
 _SEPARATORS = re.compile(rb"[\s,]*")
-_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"|[{}\[\]]', re.DOTALL)
+# A string that does not end is one token too, or the search would start again at each escaped quote in it.
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[{}\[\]]', re.DOTALL)
 _NAME_WITH_BACKSLASH = re.compile(rb'"name"\s*:\s*"[^"\\]*+\\[^"]*+"')
 
 
@@ -152,9 +153,11 @@ class TraceStream:
     def _read_one_event(self) -> list[Event]:
         """Read the event at the position, valid or not. An unreadable one is passed over."""
         self._learn_first_key()
-        size = SPAN_BYTES
-        while True:
+        for size in _EVENT_SIZES:
             self._fill(size)
+            # An event that is valid so far needs more text, and no slow search.
+            if not self._at_end and _is_unfinished(memoryview(self._text)[self._position :]):
+                continue
             # A repair looks ahead, so one that ends near the end of the text may be wrong.
             trusted = len(self._text) if self._at_end else len(self._text) - _SHORTEST_SPAN
             end = _end_of_object(self._text, self._position)
@@ -173,11 +176,9 @@ class TraceStream:
             except IncompleteError:
                 if self._at_end:
                     raise
-            if size > MAX_EVENT_BYTES:
-                raise BadInputError(
-                    f"the event at byte {self._offset():,} is larger than the limit of {MAX_EVENT_BYTES >> 20} MiB"
-                )
-            size *= 4
+        raise BadInputError(
+            f"the event at byte {self._offset():,} is larger than the limit of {MAX_EVENT_BYTES >> 20} MiB"
+        )
 
     def _learn_first_key(self) -> None:
         key = _FIRST_KEY.match(self._text, self._position)
@@ -216,10 +217,17 @@ class TraceStream:
             for candidate in _NEXT_OBJECT.finditer(self._text, self._position):
                 if candidate.start() >= limit:
                     break
-                with suppress(HopelessError, IncompleteError):
-                    if b'"ph": ' in Repairer(self._text, candidate.start()).value():
+                if candidate.start() < self._position:
+                    continue
+                repairer = Repairer(self._text, candidate.start())
+                try:
+                    if b'"ph": ' in repairer.value():
                         self._position = candidate.start()
                         return []
+                except TooDeepError:
+                    self._position = repairer.position
+                except (HopelessError, IncompleteError):
+                    continue
             if self._at_end:
                 closer = re.compile(rb'\}\s*(?=\]\s*(?:\Z|\}\s*\Z|,\s*"))').search(self._text, self._position)
                 self._position = closer.end() if closer else len(self._text)
@@ -286,7 +294,7 @@ def _end_of_object(text: bytes, start: int) -> int | None:
     return None
 
 
-def _syntax_error(text: bytes) -> str:
+def _syntax_error(text: bytes | memoryview) -> str:
     try:
         msgspec.json.decode(text, type=msgspec.Raw)
     except (msgspec.DecodeError, RecursionError) as error:
@@ -294,7 +302,7 @@ def _syntax_error(text: bytes) -> str:
     return ""
 
 
-def _is_unfinished(text: bytes) -> bool:
+def _is_unfinished(text: bytes | memoryview) -> bool:
     return "truncated" in _syntax_error(text)
 
 

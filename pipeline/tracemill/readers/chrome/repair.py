@@ -42,6 +42,10 @@ class HopelessError(Exception):
     """The text is not JSON with any known defect."""
 
 
+class TooDeepError(HopelessError):
+    """The value nests beyond MAX_DEPTH."""
+
+
 class Repairer:
     """Reads values from `text`, moving `position` past them and collecting the codes of its `repairs`."""
 
@@ -55,7 +59,7 @@ class Repairer:
 
     def value(self, depth: int = 0, string_end: re.Pattern[bytes] = _END_IN_OBJECT, key: bytes = b"") -> bytes:
         if depth > MAX_DEPTH:
-            raise HopelessError(f"it nests deeper than the limit of {MAX_DEPTH}")
+            raise TooDeepError(f"it nests deeper than the limit of {MAX_DEPTH}")
         first = self._peek(_SPACE)
         if first == b"{":
             return b"{" + b", ".join(self._items(b"}", depth + 1)) + b"}"
@@ -113,16 +117,20 @@ class Repairer:
         """Bare quotes nearly always come in pairs, so end at the first fitting quote that leaves none open."""
         start = self.position + 1
         end, limit, is_bounded = None, len(self.text), False
+        quotes, counted_until, has_searched = 0, start, False
         for candidate in string_end.finditer(self.text, start):
-            content = self.text[start : candidate.start()]
-            quotes = content.count(b'"') if literal else _ESCAPE_OR_QUOTE.findall(content + b'"').count(b'"') - 1
-            if b'"' in content and not is_bounded and (next_event := _NEXT_EVENT.search(self.text, start)):
-                limit, is_bounded = next_event.start(), True
-            if candidate.start() > limit or (end is not None and len(content) > 1 << 16):
+            piece, counted_until = self.text[counted_until : candidate.end()], candidate.end()
+            quotes += (piece if literal else _ESCAPE_OR_QUOTE.findall(piece)).count(b'"')
+            if not has_searched and self.text.find(b'"', start) < candidate.start():
+                has_searched = True
+                if next_event := _NEXT_EVENT.search(self.text, start):
+                    limit, is_bounded = next_event.start(), True
+            if candidate.start() > limit or (end is not None and candidate.start() - start > 1 << 16):
                 break
-            if quotes % 2 == 0:
+            # The closing quote is among those counted.
+            if quotes % 2:
                 self.position = candidate.end()
-                return self._quoted(content, literal)
+                return self._quoted(self.text[start : candidate.start()], literal)
             if end is None:
                 end = candidate.start()
         if end is None:

@@ -19,8 +19,10 @@ IN_MEMORY_BYTES = 64 << 20
 
 def element_count(shape: Sequence[object]) -> int:
     """The number of elements in a shape that came from a file."""
+    if len(shape) > MAX_DIMENSIONS:
+        raise BadInputError(f"its shape has more than the limit of {MAX_DIMENSIONS} dimensions")
     sizes = [size for size in shape if type(size) is int and 0 <= size < 2**62]
-    if len(sizes) != len(shape) or len(shape) > MAX_DIMENSIONS or math.prod(sizes) >= 2**62:
+    if len(sizes) != len(shape) or math.prod(sizes) >= 2**62:
         raise BadInputError(f"{str(list(shape))[:80]} is not a shape")
     return math.prod(sizes)
 
