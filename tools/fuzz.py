@@ -22,7 +22,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
+from zipfile import BadZipFile, ZipFile
 
 import atheris
 import numpy as np
@@ -97,8 +97,9 @@ def chrome_seeds() -> Iterator[bytes]:
 
 def pickle_seeds() -> Iterator[bytes]:
     for path in (*DATA.glob("pytorch/*.pt"), SAMPLES / "distilgpt2_fault/000_wte.pt"):
-        yield (content := path.read_bytes())
-        if content.startswith(b"PK"):
+        yield path.read_bytes()
+        # zipfile refuses a file that was saved without checksums.
+        with suppress(BadZipFile):
             yield zip_members(path)["data.pkl"]
     for protocol in range(2, 6):
         yield pickle.dumps({"a": [np.eye(2, dtype=">f4").T, {1}], (1, 2.0): np.arange(3)}, protocol)
@@ -178,7 +179,7 @@ def main() -> int:
         (work / name).mkdir(parents=True, exist_ok=True)
     status = subprocess.call([sys.executable, *sys.argv, "--child"])
     findings = sorted((work / "findings").iterdir())
-    print(*findings or ["No findings."], sep="\n")
+    print(*findings or ["The fuzzer itself failed." if status else "No findings."], sep="\n")
     return int(bool(status or findings))
 
 

@@ -12,10 +12,13 @@ _HEADINGS = ["reference", "target"]
 
 
 def read_mapping(path: Path) -> dict[str, str]:
-    """A JSON object, or two columns of CSV, which may stand under the headings `reference` and `target`."""
+    """A JSON object, or two columns of CSV: the only two, or those under the headings `reference` and `target`."""
     try:
         text = InputFile.at(path).document().decode()
-        return msgspec.json.decode(text, type=dict[str, str]) if text.lstrip().startswith("{") else _from_csv(text)
+        mapping = msgspec.json.decode(text, type=dict[str, str]) if text.lstrip().startswith("{") else _from_csv(text)
+        if not mapping:
+            raise BadInputError("it holds no names")
+        return mapping
     except OSError as error:
         raise UsageError(f"The mapping {path} cannot be read: {error.strerror}.") from None
     except (BadInputError, UnicodeError, csv.Error, msgspec.DecodeError) as error:
@@ -29,20 +32,22 @@ def _from_csv(text: str) -> dict[str, str]:
     lines = text.splitlines()
     delimiter = max("\t;,", key=lambda character: sum(character in line for line in lines))
     rows = [
-        (number, cells)
+        (number, [cell.strip() for cell in row])
         for number, row in enumerate(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1)
-        if (cells := [cell.strip() for cell in row if cell.strip()]) and not cells[0].startswith("#")
+        if (joined := "".join(row).strip()) and not joined.startswith("#")
     ]
-    is_reversed = False
+    columns: list[int] = []
     for index, (_, cells) in enumerate(rows):
-        if sorted(headings := [cell.lower() for cell in cells]) == _HEADINGS:
-            rows, is_reversed = rows[index + 1 :], headings != _HEADINGS
+        if set(headings := [cell.lower() for cell in cells]).issuperset(_HEADINGS):
+            rows, columns = rows[index + 1 :], [headings.index(heading) for heading in _HEADINGS]
             break
     mapping: dict[str, str] = {}
     for number, cells in rows:
-        if len(cells) != 2:
-            raise BadInputError(f"line {number} does not have two names")
-        reference, target = cells[::-1] if is_reversed else cells
+        names = [cells[column] for column in columns or range(len(cells)) if column < len(cells) and cells[column]]
+        # A cell beyond the headings is the rest of a name that holds the delimiter.
+        if len(names) != 2 or (columns and any(cells[len(headings) :])):
+            raise BadInputError(f"line {number} does not have two names: {lines[number - 1][:60]!r}")
+        reference, target = names
         if mapping.setdefault(reference, target) != target:
             raise BadInputError(f"line {number} gives '{reference}' a second partner")
     return mapping

@@ -54,7 +54,8 @@ def _uncommon_event(fields: dict[str, Raw]) -> Event:
     event = Event()
     for key in LABEL_KEYS:
         if (text := bytes(fields.pop(key, NULL))) != b"null":
-            setattr(event, key, _STRING.decode(text) if text.startswith(b'"') else text.decode())
+            # A tool that holds numbers as floats writes thread 7 as 7.0.
+            setattr(event, key, _STRING.decode(text) if text.startswith(b'"') else text.decode().removesuffix(".0"))
     for key in _RAW_KEYS:
         setattr(event, key, fields.pop(key, NULL))
     if fields:

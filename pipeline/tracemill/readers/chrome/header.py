@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -12,6 +13,9 @@ from tracemill.readers.sink import Sink
 Header = dict[str, bytes]
 
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+# A float would round a base time in nanoseconds.
+_VALUE = msgspec.json.Decoder(float_hook=str)
+_NUMBER = re.compile(r"-?[0-9]{1,19}(?:\.[0-9]{1,19})?(?:[eE]\+?[0-9]{1,2})?")
 _KNOWN_KEY = re.compile(
     rb'"(?:schemaVersion|deviceProperties|distributedInfo|baseTimeNanoseconds|traceName|host_name|displayTimeUnit)"\s*:'
 )
@@ -43,10 +47,10 @@ def parse_members(text: bytes, sink: Sink) -> Header:
 
 
 def lookup(header: Header, key: str, *path: str) -> Any:
-    """A value from the header; None if any step of the path is missing."""
+    """A value from the header; None if any step of the path is missing. Fractions stay text."""
     try:
-        value = msgspec.json.decode(header.get(key, b"null"))
-    except msgspec.DecodeError:
+        value = _VALUE.decode(header.get(key, b"null"))
+    except (msgspec.DecodeError, RecursionError):
         return None
     for step in path:
         value = value.get(step) if isinstance(value, dict) else None
@@ -54,6 +58,7 @@ def lookup(header: Header, key: str, *path: str) -> Any:
 
 
 def lookup_integer(header: Header, key: str, *path: str) -> int | None:
-    """A whole number from the header, even one in quotes."""
-    text = str(lookup(header, key, *path)).strip().removesuffix(".0")
-    return int(text) if re.fullmatch(r"-?[0-9]{1,19}", text) else None
+    """A whole number from the header, even one in quotes or with a decimal point."""
+    text = str(lookup(header, key, *path)).strip()
+    number = Decimal(text) if _NUMBER.fullmatch(text) else None
+    return int(number) if number is not None and abs(number) < 10**19 and number == int(number) else None

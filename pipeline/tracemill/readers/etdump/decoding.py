@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from tracemill.errors import BadInputError
 from tracemill.readers.etdump.flatbuffer import Buffer, DamagedError, Positions, Tables
+from tracemill.readers.tensors.blocks import MAX_DIMENSIONS
 
 # FlatBuffers' own limit.
 MAX_BYTES = 2 << 30
@@ -125,6 +126,9 @@ def _tensors(debugs: Tables, blocks: Positions) -> tuple[list[Logged], int]:
     tensors = Tables(debugs.buffer, np.concatenate([alone.present().positions, listed.positions])[order])
     owners = owners[order]
     delegate_ids = _delegate_ids(debugs)
+    shapes = tensors.int64_lists(1)
+    if max(map(len, shapes), default=0) > MAX_DIMENSIONS:
+        raise DamagedError(f"a tensor has more than the limit of {MAX_DIMENSIONS} dimensions")
     logged = map(
         Logged,
         blocks[owners].tolist(),
@@ -132,7 +136,7 @@ def _tensors(debugs: Tables, blocks: Positions) -> tuple[list[Logged], int]:
         map(delegate_ids.at, owners.tolist()),
         (values.table(7).number(0, "u1")[owners] != 0).tolist(),
         tensors.number(0, "i1").tolist(),
-        tensors.int64_lists(1),
+        shapes,
         tensors.int64_lists(2),
         tensors.number(3, "<i8").tolist(),
     )

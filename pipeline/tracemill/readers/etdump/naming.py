@@ -95,7 +95,7 @@ class Namer:
         for place, named in enumerate(self._by_position(group, instruction)):
             if instruction.delegate and place < input_count:
                 named.name, named.role = f"{instruction.op}.input_{place}", "input"
-            elif fits:
+            elif fits and place >= input_count:
                 named = self._of_node(named.logged, *outputs[place - input_count], is_delegated=True)
             if instruction.delegate and place == input_count:
                 named.aliases.append(f"node:{instruction.op}")
