@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/tracemill run --batch sample_traces --compare distilgpt2_fp32:distilgpt2_fault --compare etdump_fp32:etdump_int8
 
 test: $(VENV)/.installed
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

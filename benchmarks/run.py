@@ -7,9 +7,12 @@ from pathlib import Path
 from harness import Bench
 from tensors import tensors
 from traces import etdump, ingest, many_ranks, one_trace, peer
+from unsampled_steps import unsampled_steps
 from views import views
 
-BENCHMARKS = {job.__name__: job for job in (ingest, peer, one_trace, many_ranks, tensors, etdump, views)}
+BENCHMARKS = {
+    job.__name__: job for job in (ingest, peer, one_trace, many_ranks, tensors, etdump, views, unsampled_steps)
+}
 
 
 def main():

@@ -1,8 +1,8 @@
 -- One row a thing worth knowing about a run, as a plain sentence with its figures, largest effect first.
 --
 -- run      The run's name; for a comparison, its target.
--- kind     divergence, anomaly, straggler, host_bound, exposed_communication, exposed_copies, dominant_op, precision,
---          lost_data, lost_launches or missing_ranks.
+-- kind     divergence, anomaly, wrong_op, straggler, host_bound, exposed_communication, exposed_copies, dominant_op,
+--          precision, lost_data, lost_launches or missing_ranks.
 -- effect   The part of the run's time that it concerns, from 0 to 1. Wrong numbers count as 1. NULL for a flaw of the
 --          capture, which comes last.
 -- finding  The sentence.
@@ -35,6 +35,16 @@ found AS (
     FROM first_divergence
     UNION ALL
     SELECT run, 'anomaly', 1, reason FROM first_anomaly
+    UNION ALL
+    SELECT run, 'wrong_op', 1, concat(
+        printf('%d of its verified ops failed. The first is %s', count(*) OVER (PARTITION BY run), op),
+        ' in ' || module, if(is_backward, ' (backward)', ''), printf(' at step %d on rank %d: ', step, rank),
+        coalesce(note, concat(
+            printf('%d values are out of tolerance', outside_count + nonfinite_mismatches),
+            printf(', by up to %.3g', nullif(max_abs_err, 0)),
+            printf('; %d of them are NaN or infinite on one side', nullif(nonfinite_mismatches, 0)))), '.')
+    FROM op_verification WHERE status = 'failed'
+    QUALIFY row_number() OVER (PARTITION BY run ORDER BY step, seq, rank) = 1
     UNION ALL
     SELECT run, 'straggler', least(delay_share, 1), printf(
         'Rank %d makes the others wait: it causes %.0f%% of all waiting in collectives, which costs each of them about '

@@ -71,8 +71,8 @@ SELECT
             WHEN is_nonfinite OR is_discrete THEN ''
             WHEN seq IS NULL THEN printf(', where %.1f dB or more was expected', limit_db)
             WHEN history_db IS NULL THEN printf(', as the first tensor, where %.1f dB or more was expected', limit_db)
-            WHEN history_db = 'inf'::DOUBLE THEN ', while all that came before it is exact'
-            ELSE printf(', while nothing before it is below %.1f dB', history_db)
+            WHEN history_db = 'inf'::DOUBLE THEN printf(', while all that %s it is exact', if(upstream_db IS NULL, 'came before', 'fed'))
+            ELSE printf(', while nothing %s it is below %.1f dB', if(upstream_db IS NULL, 'before', 'upstream of'), history_db)
         END,
         CASE WHEN is_precision_known AND NOT (is_nonfinite OR is_discrete)
             THEN printf('; rounding to the run''s precision (%s) leaves %.0f dB', precision, precision_db)

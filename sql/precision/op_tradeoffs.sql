@@ -1,6 +1,6 @@
 -- One row an op that has both a time and an error: what its precision buys, and what it costs. Ops that add much
 -- noise and save little time are the ones to put back to higher precision, which costs about saved_ns each. A tensor
--- finds its time by the node that made it, else by its name.
+-- finds its time by the node that made it, else by its name, else by its module, as in module_times.
 --
 -- reference_run     The run that is taken to be right.
 -- target_run        The run under test.
@@ -27,7 +27,9 @@ WITH errors AS (
     GROUP BY ALL
 ),
 nodes AS (
-    SELECT run, name, any_value([alias[6:] FOR alias IN aliases IF starts_with(alias, 'node:')]) AS nodes
+    SELECT
+        run, name, any_value([alias[6:] FOR alias IN aliases IF starts_with(alias, 'node:')]) AS nodes,
+        any_value('nn.Module: ' || coalesce(module, name)) FILTER (coalesce(role, 'output') = 'output') AS module_range
     FROM raw_tensors
     GROUP BY ALL
 ),
@@ -42,8 +44,8 @@ candidates AS (
                 coalesce(options ->> 'reference_timing', reference_run), coalesce(options ->> 'target_timing', target_run)
             ]) AS timing_run,
             unnest([
-                list_concat([op], own.nodes, [target_name], theirs.nodes),
-                list_concat([target_name], theirs.nodes, [op], own.nodes)
+                list_concat([op], own.nodes, [target_name], theirs.nodes, [own.module_range]),
+                list_concat([target_name], theirs.nodes, [op], own.nodes, [theirs.module_range])
             ]) AS names
         FROM errors
         JOIN raw_comparisons USING (reference_run, target_run)

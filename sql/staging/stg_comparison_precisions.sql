@@ -28,19 +28,28 @@ spacings AS (
     )
     GROUP BY ALL
 ),
--- Inside a delegate only the dequantise node shows, and not the type; 8 bits is the usual one.
+-- Inside a delegate only the dequantise node shows, and not the type; 8 bits is the usual one. Under mixed
+-- precision, the outputs that a capture selected may all be float32.
 quantised AS (
     SELECT run, arg_min(precision, rounding_db) AS quantised_dtype, min(rounding_db) AS quantised_db
-    FROM raw_tensors
-    JOIN stg_precisions ON precision = if(scales IS NULL, 'int8', dtype)
-    WHERE scales IS NOT NULL OR (contains(lower(op_type), 'dequantize') AND role IS DISTINCT FROM 'parameter')
+    FROM (
+        SELECT run, if(scales IS NULL, 'int8', dtype) AS precision
+        FROM raw_tensors
+        WHERE scales IS NOT NULL OR (contains(lower(op_type), 'dequantize') AND role IS DISTINCT FROM 'parameter')
+        UNION
+        SELECT run, CASE WHEN bf16 THEN 'bfloat16' WHEN fp16 THEN 'float16' END
+        FROM run_precision
+        WHERE run IN (SELECT run FROM raw_sources WHERE format = 'captured_layers')
+    )
+    JOIN stg_precisions USING (precision)
     GROUP BY run
 ),
 measured AS (
     SELECT
         judged.*, spacing_db,
         least(spacing_db, own.quantised_db, theirs.quantised_db) AS measured_db,
-        coalesce(own.quantised_dtype, theirs.quantised_dtype) AS quantised_dtype
+        if(theirs.quantised_db < coalesce(own.quantised_db, 1000), theirs.quantised_dtype, own.quantised_dtype)
+            AS quantised_dtype
     FROM judged
     JOIN spacings USING (comparison_id)
     LEFT JOIN quantised AS own ON own.run = target_run

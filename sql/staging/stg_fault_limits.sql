@@ -1,6 +1,6 @@
 -- One row a compared pair, with the SQNR below which it counts as a fault. docs/precision.md explains the rule.
 CREATE VIEW stg_fault_limits AS
-WITH pairs AS (
+WITH RECURSIVE pairs AS (
     SELECT
         *,
         -- A few values give too noisy an SQNR to vouch for others.
@@ -10,10 +10,23 @@ WITH pairs AS (
     -- Weights have a precision of their own, and a wrong one shows in its module's output.
     QUALIFY role <> 'parameter' OR bool_and(role = 'parameter') OVER (PARTITION BY comparison_id)
 ),
+edges AS MATERIALIZED (SELECT comparison_id, pair_id, feeder_id FROM stg_feeders WHERE is_traced),
+-- The worst SQNR up to 32 modules upstream. Noise on another branch excuses nothing on this one.
+upstream(comparison_id, pair_id, worst_db, hops) AS (
+    SELECT edges.comparison_id, edges.pair_id, min(evidence_db), 1
+    FROM edges JOIN pairs ON pairs.comparison_id = edges.comparison_id AND pairs.pair_id = feeder_id
+    GROUP BY ALL
+    UNION ALL
+    SELECT edges.comparison_id, edges.pair_id, min(worst_db), max(hops) + 1
+    FROM edges JOIN upstream ON upstream.comparison_id = edges.comparison_id AND upstream.pair_id = feeder_id
+    WHERE hops < 32
+    GROUP BY ALL
+),
 histories AS (
     SELECT
         *,
-        least(min(evidence_db) OVER earlier_in_step, min(evidence_db) OVER earlier_steps) AS history_db,
+        least(coalesce(upstream_db, min(evidence_db) OVER earlier_in_step), min(evidence_db) OVER earlier_steps)
+            AS history_db,
         count(evidence_db) OVER earlier_in_step + count(evidence_db) OVER earlier_steps AS history_count,
         -- The share of the error that is left when the best scale factor is taken out.
         (sum_squared_target - sum_products / nullif(sum_squared_reference, 0) * sum_products)
@@ -23,6 +36,8 @@ histories AS (
         max(evidence_db) OVER later_in_step AS best_later_db
     FROM pairs
     LEFT JOIN stg_comparison_precisions USING (comparison_id)
+    LEFT JOIN (SELECT comparison_id, pair_id, min(worst_db) AS upstream_db FROM upstream GROUP BY ALL)
+        USING (comparison_id, pair_id)
     WINDOW
         earlier_in_step AS (PARTITION BY comparison_id, step, rank ORDER BY seq, pair_id
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING),

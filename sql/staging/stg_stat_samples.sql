@@ -10,12 +10,21 @@ WITH samples AS (
         bool_or(stat <> 'min') AS has_upper_end
     FROM tensor_stats
     JOIN stg_stat_kinds USING (stat)
-    WHERE kind <> 'range'
+    -- What an unscaled cast would lose follows a tensor's size, which has its own series.
+    WHERE kind <> 'range' AND NOT starts_with(stat, 'unscaled_')
     GROUP BY ALL
+),
+-- An output that has had -inf from the rank's first sample on is masked.
+masks AS (
+    SELECT run, rank, layer, tensor, attempt, step, magnitude AS masked_count
+    FROM samples
+    JOIN (SELECT run, rank, min(first_step) AS first_step FROM stg_stat_attempts GROUP BY ALL) USING (run, rank)
+    WHERE measure = 'negative_inf_count' AND tensor = 'output'
+    QUALIFY min(step) OVER (PARTITION BY run, rank, layer) = first_step
 )
 SELECT
     run, rank, layer, tensor, kind, measure, attempt, step, seq, magnitude,
-    NOT isfinite(magnitude) OR (kind = 'nonfinite' AND magnitude > 0) AS is_nonfinite,
+    NOT isfinite(magnitude) OR (kind = 'nonfinite' AND magnitude > coalesce(masked_count, 0)) AS is_nonfinite,
     magnitude <= resolution AND kind IN ('peak', 'size', 'scale') AS is_at_floor,
     kind IN ('peak', 'size') AND has_upper_end AS can_collapse,
     coalesce(contains(tensor, 'grad'), false) AS is_gradient,
@@ -27,4 +36,5 @@ SELECT
         -- Adding the resolution keeps rounding from looking like a large ratio.
         WHEN kind IN ('peak', 'size', 'scale') THEN ln(magnitude + resolution)
     END AS level
-FROM samples;
+FROM samples
+LEFT JOIN masks USING (run, rank, layer, tensor, attempt, step);

@@ -1,7 +1,8 @@
 -- One row a run, place and op of the Chrome traces, in the columns of op_times.
 CREATE VIEW stg_trace_op_times AS
 SELECT
-    run, 'host' AS place, op, min(op_type) AS op_type, NULL::VARCHAR AS module,
+    run, 'host' AS place, op, min(op_type) AS op_type,
+    CASE WHEN starts_with(op, 'nn.Module: ') THEN op[12:] END AS module,
     count(*) AS calls, sum(dur_ns)::BIGINT AS total_ns, sum(self_ns)::BIGINT AS self_ns
 FROM stg_host_ops
 GROUP BY run, op

@@ -26,6 +26,10 @@ _QUERIES = {
     "statistics": """
         SELECT run, count(DISTINCT layer) AS layers, count(DISTINCT step) AS steps FROM tensor_stats GROUP BY run""",
     "anomalies": "SELECT run, reason FROM first_anomaly",
+    "verification": """
+        SELECT run, count(*) FILTER (status = 'passed') AS passed, count(*) FILTER (status = 'failed') AS failed,
+            count(*) FILTER (status = 'unverified') AS unverified
+        FROM op_verification GROUP BY run""",
     "tensors": """
         SELECT run, count(*) AS tensors, count(*) FILTER (nan_count + inf_count > 0) AS nonfinite,
             list(DISTINCT dtype ORDER BY dtype) AS dtypes
@@ -72,6 +76,8 @@ def _print_run(run: str, facts: defaultdict[str, list[Row]]) -> None:
     for row in facts["statistics"]:
         verdict = facts["anomalies"][0]["reason"] if facts["anomalies"] else "No anomaly."
         say(f"  Statistics: {plural(row['layers'], 'layer')} at {plural(row['steps'], 'step')}. {verdict}")
+    for row in facts["verification"]:
+        say(f"  Verified ops: {', '.join(f'{count:,} {status}' for status, count in row.items())}")
     if facts["collectives"]:
         say("  Collectives that took longest:")
         print_rows([row | {"collective": row["collective"] or "unknown"} for row in facts["collectives"]])

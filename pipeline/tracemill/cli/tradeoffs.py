@@ -8,7 +8,8 @@ MOST_OPS = 6
 
 def print_tradeoffs(database: Database, reference: str, target: str) -> None:
     rows = database.rows(
-        f"""SELECT op, nullif(module, op) AS module, nullif(timed_op, op) AS timed_as,
+        f"""SELECT op, nullif(module, op) AS module,
+                nullif(nullif(timed_op, op), concat('nn.Module: ', module)) AS timed_as,
                 time_share, saved_ns, saved_cycles, sqnr_db, added_error_db
             FROM op_tradeoffs WHERE reference_run = ? AND target_run = ? LIMIT {MOST_OPS}""",
         reference,

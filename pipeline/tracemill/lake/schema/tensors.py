@@ -64,6 +64,31 @@ TENSOR_STATS = Table(
     high_cardinality=("seq", "value"),
 )
 
+VERIFIED_OPS = Table(
+    "verified_ops",
+    {
+        "rank": "INTEGER",
+        "step": "BIGINT",
+        "seq": "BIGINT",
+        "op": "VARCHAR",
+        "module": "VARCHAR",
+        "is_backward": "BOOLEAN",
+        "dtype": "VARCHAR",
+        "reference_dtype": "VARCHAR",
+        "shape": "BIGINT[]",
+        "has_other_shape": "BOOLEAN",
+        "atol": "DOUBLE",
+        "rtol": "DOUBLE",
+        "outside_count": "BIGINT",
+        "nonfinite_mismatches": "BIGINT",
+        "max_abs_error": "DOUBLE",
+        "sum_squared_error": "DOUBLE",
+        "sum_squared_reference": "DOUBLE",
+        "inputs_file": "VARCHAR",
+        "note": "VARCHAR",
+    },
+)
+
 TENSOR_PAIRS = Table(
     "tensor_pairs",
     {

@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 
 from tracemill.errors import BadInputError
 from tracemill.lake.schema.traces import TRACE_EVENTS, TRACE_HEADERS
+from tracemill.readers.captured.window import describe_window
+from tracemill.readers.captured.records import TRACE_KEY
 from tracemill.readers.chrome.header import Header, lookup, lookup_integer
 from tracemill.readers.chrome.nesting import Array, Nesting, Shape
 from tracemill.readers.chrome.plausibility import TimeCheck
@@ -74,6 +76,8 @@ def _describe(header: Header, sink: Sink) -> None:
         sink.properties["world_size"] = world_size
     if isinstance(host := lookup(header, "host_name"), str):
         sink.properties["host"] = host
+    if TRACE_KEY in header:
+        describe_window(header[TRACE_KEY], sink)
 
 
 def _absolute(times: Any, base_ns: int) -> Any:

@@ -1,6 +1,9 @@
 """Read .safetensors files. Their writer sorts the keys, so they give no execution order."""
 
-from typing import IO, Any
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import IO
 
 import msgspec
 
@@ -40,11 +43,16 @@ def read(source: Source, sink: Sink) -> None:
     with TensorWriter(source, sink) as writer:
         for file, place in places(source, are_containers=True):
             with writer.reading(file), file.open() as stream:
-                entries = _read_header(stream, file.size)
-                data = range(stream.tell(), file.size)
-                for name, entry in entries.items():
+                for name, load in open_tensors(stream, file.size)[1].items():
                     with writer.member(name):
-                        writer.add(_load(stream, data, name, entry, place.of_member(None)))
+                        writer.add(replace(load(), **place.of_member(None)))
+
+
+def open_tensors(stream: IO[bytes], file_size: int) -> tuple[bytes, dict[str, Callable[[], Tensor]]]:
+    """The file's metadata as JSON, and by name a function that starts to read each tensor."""
+    entries = _read_header(stream, file_size)
+    metadata, data = bytes(entries.pop("__metadata__", b"{}")), range(stream.tell(), file_size)
+    return metadata, {name: partial(_load, stream, data, name, entry) for name, entry in entries.items()}
 
 
 def _read_header(stream: IO[bytes], file_size: int) -> dict[str, msgspec.Raw]:
@@ -54,14 +62,12 @@ def _read_header(stream: IO[bytes], file_size: int) -> dict[str, msgspec.Raw]:
     if size > MAX_HEADER_BYTES:
         raise BadInputError(f"its header declares {size:,} bytes, over the limit of {MAX_HEADER_BYTES:,}")
     try:
-        entries = msgspec.json.decode(stream.read(size), type=dict[str, msgspec.Raw])
+        return msgspec.json.decode(stream.read(size), type=dict[str, msgspec.Raw])
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise BadInputError(f"its header is not valid: {error}") from None
-    entries.pop("__metadata__", None)
-    return entries
 
 
-def _load(stream: IO[bytes], data: range, name: str, text: msgspec.Raw, labels: dict[str, Any]) -> Tensor:
+def _load(stream: IO[bytes], data: range, name: str, text: msgspec.Raw) -> Tensor:
     try:
         entry = msgspec.json.decode(text, type=_Entry)
     except (msgspec.DecodeError, UnicodeError) as error:
@@ -75,4 +81,4 @@ def _load(stream: IO[bytes], data: range, name: str, text: msgspec.Raw, labels: 
     if end > len(data):
         raise BadInputError(f"it is cut off: it ends at byte {data.start + end:,}, and the file at {data.stop:,}")
     stream.seek(data.start + begin)
-    return Tensor(name, dtype.name, entry.shape, contiguous(stream, dtype, count), **labels)
+    return Tensor(name, dtype.name, entry.shape, contiguous(stream, dtype, count))

@@ -1,0 +1,85 @@
+"""Hold one result of an op against its reference."""
+
+from collections.abc import Sequence
+
+import torch
+
+from tracemill.capture.modules import plain_values
+from tracemill.readers.captured.records import Errors
+
+# A fused op rounds several times, so the default rtol is some units in the last place of the op's coarsest dtype.
+_ROUNDINGS = 4
+# Long float32 sums differ by this much between devices, from their order alone.
+_LEAST_RTOL = 1e-4
+
+
+def measure(
+    actual: torch.Tensor,
+    reference: torch.Tensor,
+    inputs: Sequence[torch.Tensor],
+    atol: float | None,
+    rtol: float | None,
+) -> Errors:
+    """A tolerance that is None follows from the dtypes and the scale of the op's result and `inputs`."""
+    is_exact = not (actual.is_floating_point() or actual.is_complex())
+    got, wanted = _flat(actual), _flat(reference)
+    if is_exact:
+        # Compared as integers, which float64 cannot all hold.
+        differs = (actual.cpu() != reference).reshape(-1)
+        return _errors(got, wanted, torch.ones_like(differs), int(differs.sum()), 0, 0.0, 0.0)
+
+    limits = torch.finfo(actual.dtype)
+    # A mask of the lowest finite value turns into -inf when something is added to it, or it is cast.
+    is_mask = got.isneginf() & (wanted <= limits.min) & (wanted >= 2.01 * limits.min)
+    is_finite = got.isfinite() & wanted.isfinite()
+    is_same = (got == wanted) | (got.isnan() & wanted.isnan()) | is_mask
+    is_ordinary = is_finite & ~((wanted < limits.min / 2) & (limits.min < -6e4))
+    if rtol is None:
+        dtypes = {tensor.dtype for tensor in (actual, reference, *inputs)}
+        epsilon = max(torch.finfo(dtype).eps for dtype in dtypes if dtype.is_floating_point or dtype.is_complex)
+        rtol = min(max(_ROUNDINGS * epsilon, _LEAST_RTOL), 0.25)
+    beyond_rtol = ((got - wanted).abs() - rtol * wanted.abs())[is_finite]
+    if atol is None:
+        # Where terms cancel, an element's error follows the size of its neighbours and not its own.
+        atol = rtol * _rms(wanted[is_ordinary & (wanted != 0)]) + limits.tiny * limits.eps
+        if (beyond_rtol > atol).any():
+            atol += _LEAST_RTOL * _summed_scale(actual, inputs)
+    outside = int((beyond_rtol > atol).sum())
+    return _errors(got, wanted, is_ordinary, outside, int((~is_finite & ~is_same).sum()), atol, rtol)
+
+
+def _errors(
+    got: torch.Tensor,
+    wanted: torch.Tensor,
+    counts: torch.Tensor,
+    outside: int,
+    nonfinite: int,
+    atol: float,
+    rtol: float,
+) -> Errors:
+    wanted = wanted[counts]
+    error = (got[counts] - wanted).abs()
+    largest = float(error.max()) if len(error) else None
+    return Errors(atol, rtol, outside, nonfinite, largest, float(error.square().sum()), float(wanted.square().sum()))
+
+
+def _summed_scale(actual: torch.Tensor, inputs: Sequence[torch.Tensor]) -> float:
+    """The scale of a reduction's terms, which may cancel throughout, as in the gradient of a bias before a norm."""
+    floats = [tensor for tensor in inputs if tensor.is_floating_point()]
+    if all(tensor.numel() <= actual.numel() for tensor in floats):
+        return 0.0
+    scales = []
+    for tensor in floats:
+        values = _flat(tensor)
+        scales.append(_rms(values[values.abs() < torch.finfo(tensor.dtype).max / 2]))
+    return min(filter(None, scales), default=0.0)
+
+
+def _flat(tensor: torch.Tensor) -> torch.Tensor:
+    if (values := plain_values(tensor)) is None:
+        raise NotImplementedError("the result is a meta or nested tensor")
+    return values.cpu().reshape(-1).double()
+
+
+def _rms(values: torch.Tensor) -> float:
+    return float(values.square().mean().sqrt()) if len(values) else 0.0

@@ -1,0 +1,173 @@
+"""What the four tools share: following the schedule, in a plain loop or under a Hugging Face Trainer."""
+
+import atexit
+import operator
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self, TypedDict
+
+import torch
+
+from tracemill.capture.precision import declared_precision, observe_precision
+from tracemill.capture.settings import CaptureError, Schedule, warn
+from tracemill.capture.trainer import TrainerCallback, call_if_training_raises
+from tracemill.readers.captured.records import Precision
+
+
+class PrecisionOptions(TypedDict, total=False):
+    """The weights' dtype, and the kind of mixed precision. Those left out are found from the Trainer or the model."""
+
+    torch_dtype: "str | torch.dtype | None"
+    fp16: bool | None
+    bf16: bool | None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One sampled step on this rank."""
+
+    step: int
+    rank: int
+    folder: Path
+    precision: Precision
+    # Closed when the step ends, however it ends.
+    undo: ExitStack
+
+
+class Tool(TrainerCallback):
+    # How many steps tools have begun and ended, so that a profile can tell whether it is timing another tool too.
+    samples_begun = samples_ended = 0
+
+    def __init__(
+        self,
+        output: str | os.PathLike[str],
+        schedule: Schedule,
+        model: "torch.nn.Module | None" = None,
+        *,
+        torch_dtype: "str | torch.dtype | None" = None,
+        fp16: bool | None = None,
+        bf16: bool | None = None,
+    ) -> None:
+        if not isinstance(output, str | os.PathLike) or not isinstance(schedule, Schedule):
+            raise CaptureError(f"{type(self).__name__} takes an output folder, a Schedule and then the model.")
+        self.output = Path(output).expanduser().absolute()
+        self.schedule = schedule
+        self.model = model
+        self._declared = self._precision = declared_precision(torch_dtype, fp16, bf16)
+        self._next_step = 0
+        self._has_reached_schedule = False
+        self._undo: ExitStack | None = None
+        if model is not None:
+            self._check_model()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        self.close()
+        if error_type is None:
+            self._warn_if_idle()
+
+    @contextmanager
+    def step(self, number: int | None = None) -> Iterator[None]:
+        """Wrap one step of a plain loop in this. Steps count from 0, unless they are given a `number`."""
+        self._begin(self._next_step if number is None else operator.index(number))
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
+        self._end()
+
+    def close(self) -> None:
+        """Stop, and write what has been captured."""
+        self._end()
+        self._close_window()
+        atexit.unregister(self.close)
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
+        self.close()
+        self.model = model if self.model is None else self.model
+        self._check_model()
+        own = self._declared
+        if own.fp16 is None and own.bf16 is None and (args.fp16 or args.bf16):
+            self._precision = Precision(own.torch_dtype, args.fp16, args.bf16)
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._begin(state.global_step)
+        if self._undo:
+            call_if_training_raises(self.close, self._undo)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._end()
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.__exit__(None)
+
+    def _capture(self, sample: Sample) -> None:
+        """Install whatever captures this step, and put its removal on `sample.undo`."""
+        raise NotImplementedError
+
+    def _check_model(self) -> None:
+        """Raise CaptureError now, and not hours later at the first sample, if the tool cannot work on the model."""
+
+    def _close_window(self) -> None:
+        """End whatever lasts from one sampled step to the next."""
+
+    def _required_model(self) -> torch.nn.Module:
+        if self.model is None:
+            raise CaptureError(f"Outside a Trainer, give {type(self).__name__} the model.")
+        return self.model
+
+    def _begin(self, step: int) -> None:
+        self._end()
+        if step != self._next_step:
+            self._close_window()
+        self._next_step = step + 1
+        if not self.schedule.has_step(step):
+            return
+        self._has_reached_schedule = True
+        if not self.schedule.has_rank(rank := _current_rank()):
+            return
+        atexit.unregister(self.close)
+        atexit.register(self.close)
+        with self._surviving(), ExitStack() as undo:
+            folder = self.output / f"rank_{rank}" / f"step_{step}"
+            folder.mkdir(parents=True, exist_ok=True)
+            self._capture(Sample(step, rank, folder, observe_precision(self._precision, self.model, undo), undo))
+            self._undo = undo.pop_all()
+            Tool.samples_begun += 1
+
+    def _end(self) -> None:
+        if self._undo:
+            undo, self._undo = self._undo, None
+            with self._surviving():
+                undo.close()
+            if not self.schedule.has_step(self._next_step):
+                self._close_window()
+                atexit.unregister(self.close)
+            Tool.samples_ended += 1
+
+    @contextmanager
+    def _surviving(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            warn(f"{type(self).__name__} cannot write under {self.output}: {error}")
+
+    def _warn_if_idle(self) -> None:
+        if not self._has_reached_schedule:
+            self._has_reached_schedule = True
+            cause = (
+                f"no step was in {self.schedule}" if self._next_step else "no step was wrapped in `with tool.step():`"
+            )
+            warn(f"{type(self).__name__} captured nothing: {cause}.")
+
+
+def _current_rank() -> int:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return int(torch.distributed.get_rank())
+    return int(rank) if (rank := os.environ.get("RANK", "")).isdecimal() else 0

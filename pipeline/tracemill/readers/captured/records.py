@@ -1,0 +1,86 @@
+"""What `tracemill.capture` writes and these readers read. docs/capture.md shows the folders."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+# Keys in a .safetensors file's metadata, and in a trace's header.
+LAYER_KEY = "tracemill_layer"
+FAILED_OP_KEY = "tracemill_failed_op"
+TRACE_KEY = "tracemill_window"
+FAILED_OPS_FOLDER = "failed_ops"
+
+Count = Annotated[int, Meta(ge=0, lt=2**62)]
+SmallCount = Annotated[int, Meta(ge=0, lt=2**31)]
+
+
+class Precision(Struct):
+    torch_dtype: str | None = None
+    fp16: bool | None = None
+    bf16: bool | None = None
+
+
+class Window(Struct):
+    rank: SmallCount
+    level: str
+    steps: Annotated[int, Meta(ge=1, lt=2**31)]
+    # Another tool sampled one of its steps.
+    is_disturbed: bool
+    precision: Precision
+
+
+class Layer(Struct):
+    step: Count
+    rank: SmallCount
+    seq: Count
+    call: SmallCount
+    module: str
+    op_type: str
+    role: Literal["output", "parameter", "gradient"]
+    # Each as `name#call`.
+    inputs: list[str] | None
+    precision: Precision
+
+
+class Heading(Struct):
+    """The first line of a .jsonl file."""
+
+    kind: Literal["statistics", "verification"] = field(name="tracemill_capture")
+    step: Count
+    rank: SmallCount
+    precision: Precision
+
+
+class Statistics(Struct):
+    layer: str
+    tensor: str
+    stats: dict[str, float]
+
+
+class Errors(Struct):
+    atol: float
+    rtol: float
+    outside_count: Count
+    nonfinite_mismatches: Count
+    max_abs_error: float | None
+    sum_squared_error: float
+    sum_squared_reference: float
+
+    @property
+    def failed_count(self) -> int:
+        return self.outside_count + self.nonfinite_mismatches
+
+
+class VerifiedOp(Struct, omit_defaults=True):
+    op: str
+    module: str | None
+    is_backward: bool
+    dtype: str | None = None
+    shape: list[Count] | None = None
+    reference_dtype: str | None = None
+    # Of its worst result; None if there was nothing to compare with, and then `note` says why.
+    errors: Errors | None = None
+    has_other_shape: bool = False
+    note: str | None = None
+    # Relative to this file's folder.
+    inputs_file: str | None = None

@@ -1,0 +1,145 @@
+import math
+
+import pytest
+
+from builders import rows
+
+torch = pytest.importorskip("torch")
+
+from safetensors.torch import load_file  # noqa: E402
+from torch import nn  # noqa: E402
+from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
+
+from tracemill.capture import Schedule, VerifyOps  # noqa: E402
+
+aten = torch.ops.aten
+
+
+class BrokenDevice(TorchDispatchMode):
+    """Stands for a device with one wrong kernel."""
+
+    def __init__(self, op, damage):
+        super().__init__()
+        self.op, self.damage = op, damage
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        result = op(*args, **kwargs or {})
+        return self.damage(result) if op is self.op else result
+
+
+def network():
+    return nn.Sequential(nn.Linear(16, 16), nn.Sequential(nn.Tanh()), nn.Linear(16, 16))
+
+
+@pytest.mark.parametrize(
+    ("op", "damage", "failure"),
+    [
+        (aten.tanh.default, lambda y: y * 1.1, ("aten.tanh.default", "1.0", False, 0)),
+        (aten.tanh_backward.default, lambda y: y * 1.1, ("aten.tanh_backward.default", "1.0", True, 0)),
+    ],
+)
+def test_only_the_wrong_op_fails(out, load, op, damage, failure):
+    model = network()
+    with BrokenDevice(op, damage), VerifyOps(out, Schedule(), model) as tool, tool.step():
+        model(torch.randn(8, 16)).square().sum().backward()
+    lake = load(out)
+
+    failed = "FROM op_verification WHERE status <> 'passed'"
+    assert rows(lake, f"SELECT op, module, is_backward, nonfinite_mismatches {failed}") == [failure]
+    # An error of a tenth is 20 dB.
+    assert rows(lake, f"SELECT sqnr_db {failed}") == [(pytest.approx(20, abs=0.01),)]
+    assert rows(lake, "SELECT module FROM op_verification WHERE op = 'aten.addmm.default'") == [("0",), ("2",)]
+    assert f"{failure[0]} in 1.0" in rows(lake, "SELECT finding FROM findings WHERE kind = 'wrong_op'")[0][0]
+
+
+@pytest.mark.parametrize(("options", "outside"), [({"atol": 0.3, "rtol": 0}, 0), ({"atol": 0, "rtol": 0.1}, 2)])
+def test_given_tolerances_are_used_as_they_are(out, load, options, outside):
+    x = torch.tensor([1.0, 2.0, 3.0])
+    with BrokenDevice(aten.neg.default, lambda y: y + 0.25), VerifyOps(out, Schedule(), **options) as tool, tool.step():
+        x.neg()
+
+    assert rows(load(out), "SELECT outside_count, max_abs_err FROM op_verification") == [(outside, 0.25)]
+
+
+def test_the_run_can_go_on_with_the_reference_and_the_inputs_are_saved(out, load):
+    model, x = network(), torch.randn(8, 16)
+    broken = BrokenDevice(aten.tanh.default, lambda y: y * math.nan)
+    with broken, VerifyOps(out, Schedule(), model, use_reference=True, save_inputs=True) as tool, tool.step():
+        result = model(x)
+        result.sum().backward()
+    lake = load(out)
+
+    assert torch.equal(result, model(x))
+    ((count, file),) = rows(
+        lake, "SELECT nonfinite_mismatches, inputs_file FROM op_verification WHERE status = 'failed'"
+    )
+    assert count == 8 * 16
+    assert torch.equal(load_file(file)["self"], model[0](x))
+    assert rows(lake, "SELECT format, status FROM sources") == [("captured_verification", "ok")]
+
+
+def test_random_and_uninitialised_ops_are_left_out_and_in_place_ops_are_checked(out, load):
+    with VerifyOps(out, Schedule()) as tool, tool.step():
+        x = torch.empty(9).normal_() + torch.rand(9).bernoulli()
+        x.mul_(2)
+        torch._foreach_add_([x], 1)
+
+    assert rows(load(out), "SELECT op, status, sqnr_db FROM op_verification") == [
+        (op, "passed", math.inf) for op in ("aten.add.Tensor", "aten.mul_.Tensor", "aten._foreach_add_.Scalar")
+    ]
+
+
+def test_an_op_that_the_reference_cannot_run_is_unverified(out, load):
+    @torch.library.custom_op("device::half_only", mutates_args=())
+    def half_only(x: torch.Tensor) -> torch.Tensor:
+        if x.dtype != torch.float16:
+            raise NotImplementedError("no such kernel")
+        return x + 1
+
+    x = torch.ones(2).half()
+    with VerifyOps(out, Schedule(), namespaces=["device"]) as tool, tool.step():
+        assert half_only(x).tolist() == [2, 2]
+
+    assert rows(load(out), "SELECT status, note FROM op_verification") == [
+        ("unverified", "NotImplementedError: no such kernel")
+    ]
+
+
+class Mixture(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.image = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(True), nn.MaxPool2d(2), nn.Flatten(2))
+        self.words = nn.Embedding(50, 16)
+        self.encoder = nn.TransformerEncoderLayer(16, 2, 32, dropout=0, activation="gelu", batch_first=True)
+        self.head = nn.Linear(16, 50)
+
+    def forward(self, image, words):
+        mask = torch.full((8, 8), torch.finfo(image.dtype).min, dtype=image.dtype).triu(1)
+        logits = self.head(self.encoder(self.image(image) + self.words(words), mask))
+        return nn.functional.cross_entropy(logits.flatten(0, 1), words.flatten())
+
+
+@pytest.mark.parametrize(
+    ("dtype", "reference", "autocast"),
+    [
+        ("float32", "float64", False),
+        ("bfloat16", "float32", False),
+        ("float16", "float32", False),
+        ("float32", "float32", True),
+    ],
+)
+def test_a_healthy_training_step_has_no_failure(out, load, dtype, reference, autocast):
+    model = Mixture().to(getattr(torch, dtype))
+    optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)
+    image, words = torch.randn(4, 3, 10, 10).to(getattr(torch, dtype)), torch.randint(50, (4, 8))
+    with VerifyOps(out, Schedule(), model, reference_dtype=reference) as tool, tool.step():
+        with torch.autocast("cpu", enabled=autocast):
+            loss = model(image, words)
+        loss.backward()
+        optimizer.step()
+    lake = load(out)
+
+    assert rows(lake, "SELECT op, sqnr_db, outside_count, note FROM op_verification WHERE status <> 'passed'") == []
+    assert rows(lake, "SELECT count(*) > 100, bool_or(contains(op, 'attention')) FROM op_verification") == [
+        (True, True)
+    ]
