@@ -1,7 +1,9 @@
 """Measure tracemill against baselines in the same run, and print a Markdown table."""
 
 import argparse
+import compileall
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 from harness import Bench
@@ -25,6 +27,8 @@ def main():
     options = parser.parse_args()
     if not options.workload_tool.exists():
         parser.error("make_workload.py is not beside this checkout; give --workload-tool")
+    # As installing a wheel does. Where bytecode is not written, every process would compile the checkout again.
+    compileall.compile_dir(Path(find_spec("tracemill").origin).parent, quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(options.folder or Path(scratch), options.workload_tool, options.repeats)
         bench.folder.mkdir(parents=True, exist_ok=True)

@@ -13,12 +13,15 @@ for path in sorted(pathlib.Path(sys.argv[1], "reference").iterdir()):
     print(np.abs(error).max(), mse, cosine, 10 * np.log10(np.mean(reference**2) / mse))
 """
 
+COPY = "import os, shutil, sys; shutil.copytree(sys.argv[1], sys.argv[2]); os.sync()"
+
 
 def tensors(bench):
     dumps = bench.workload("tensors", "--layers", 128, "--mb", 1024)
     compare = bench.tracemill("compare", "reference", "target")
-    loop, both = bench.side_by_side([python(NUMPY_LOOP, dumps)], [bench.tracemill("ingest", "--batch", dumps), compare])
-    (alone,) = bench.side_by_side([compare], fresh_lake=False)
+    ingest = bench.tracemill("ingest", "--batch", dumps)
+    copy, stored = bench.side_by_side([python(COPY, dumps, bench.lake)], [ingest])
+    loop, alone = bench.side_by_side([python(NUMPY_LOOP, dumps)], [compare], fresh_lake=False)
     baseline = f"the usual NumPy loop: {loop.seconds:.2f} s"
     yield (
         "`compare`, 2 x 1 GB of tensors",
@@ -27,5 +30,7 @@ def tensors(bench):
         f"{loop.seconds / alone.seconds:.1f} times as fast",
         "1.5 times, 1 GB",
     )
-    ratio = f"{both.seconds / loop.seconds:.1f} times as long"
-    yield "ingest and compare them", f"{both.seconds:.2f} s", baseline, ratio, "2 times"
+    both = stored.seconds + alone.seconds
+    yield "ingest and compare them", f"{both:.2f} s", baseline, f"{both / loop.seconds:.1f} times as long", "2 times"
+    ratio = f"{stored.seconds / copy.seconds:.1f} times as long"
+    yield "ingest them alone", f"{stored.seconds:.2f} s", f"copy the files and `sync`: {copy.seconds:.2f} s", ratio, ""

@@ -1,12 +1,16 @@
 -- One row a marked step of a Chrome trace, in the columns of iterations.
 CREATE VIEW stg_trace_iterations AS
-WITH markers AS (SELECT * FROM stg_step_markers),
+WITH spans AS MATERIALIZED (
+    SELECT run, source_id, rank, event_id, start_ns, end_ns, is_marker, marker, is_training, step, marker_id
+    FROM stg_steps_and_work
+),
+markers AS (SELECT * EXCLUDE (is_marker, marker_id) FROM spans WHERE is_marker),
 swept AS (
     SELECT
         run, source_id, marker_id, start_ns, end_ns,
         max(end_ns) OVER (PARTITION BY run, source_id, marker_id ORDER BY start_ns, event_id
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS covered_until_ns
-    FROM stg_launched_work
+    FROM spans
     WHERE marker_id IS NOT NULL
 ),
 device AS (

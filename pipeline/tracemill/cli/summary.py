@@ -41,7 +41,7 @@ def print_summaries(database: Database, runs: Sequence[str]) -> None:
     shown = list(runs[:MOST_RUNS])
     facts: defaultdict[str, defaultdict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for topic, sql in _QUERIES.items():
-        for row in database.rows(sql):
+        for row in database.rows(sql) if topic == "runs" or database.has_data_for(sql, runs) else ():
             facts[row.pop("run")][topic].append(row)
     for run in shown:
         say()

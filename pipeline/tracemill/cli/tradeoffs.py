@@ -7,6 +7,11 @@ MOST_OPS = 6
 
 
 def print_tradeoffs(database: Database, reference: str, target: str) -> None:
+    runs = [
+        run for c in database.manifest.comparisons if (c.reference, c.target) == (reference, target) for run in c.runs
+    ]
+    if not database.has_data_for("op_times", runs):
+        return
     rows = database.rows(
         f"""SELECT op, nullif(module, op) AS module,
                 nullif(nullif(timed_op, op), concat('nn.Module: ', module)) AS timed_as,

@@ -9,7 +9,7 @@ import numpy as np
 from tracemill.lake.values import Array
 
 # Three float64 blocks of this size stay in the processor's cache.
-BLOCK_VALUES = 1 << 14
+BLOCK_VALUES = 1 << 15
 
 # Attention masks are written as -inf or as the lowest value of whichever type the run computed in.
 _BFLOAT16_MIN = -(2 - 2.0**-7) * 2.0**127

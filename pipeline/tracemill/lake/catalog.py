@@ -12,6 +12,7 @@ from importlib.resources import files
 
 _COLUMN_LINE = re.compile(r"([a-z0-9_]+) {2,}(\S.*)")
 _RELATION = re.compile(r"\b(?:FROM|JOIN)\s+([a-z0-9_]+)")
+_TABLE = re.compile(r"\braw_([a-z0-9_]+)")
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,11 @@ def views_behind(sql: str) -> list[View]:
         if name in needed:
             needed.update(_RELATION.findall(views[name].statement))
     return [view for name, view in views.items() if name in needed]
+
+
+def tables_behind(sql: str) -> set[str]:
+    """The names, without `raw_`, of the stored tables that a query may read."""
+    return {name for text in (sql, *(view.statement for view in views_behind(sql))) for name in _TABLE.findall(text)}
 
 
 def public_views() -> dict[str, View]:

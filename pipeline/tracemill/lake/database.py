@@ -16,7 +16,7 @@ import duckdb
 from filelock import BaseFileLock, FileLock
 
 from tracemill.errors import QueryError, UsageError, unknown_name
-from tracemill.lake.catalog import all_views, public_views, views_behind
+from tracemill.lake.catalog import all_views, public_views, tables_behind, views_behind
 from tracemill.lake.manifest import Manifest
 from tracemill.lake.run_filter import Parameters, filtered_runs
 from tracemill.lake.script import bindings, empty_relations, sql_text, unbindings
@@ -113,6 +113,11 @@ class Database:
             names = [column[0] for column in result.description]
             while batch := result.fetchmany(4096):
                 yield from (dict(zip(names, values, strict=True)) for values in batch)
+
+    def has_data_for(self, sql: str, runs: Collection[str]) -> bool:
+        """False if these runs have no file that the query reads. Planning one takes longer than finding that out."""
+        stored = {table for source in self.manifest.sources.values() if source.run in runs for table in source.tables}
+        return not stored.isdisjoint(tables_behind(sql))
 
     def require_run(self, run: str) -> None:
         if run not in self.manifest.runs and run not in (runs := self.store.read().runs):

@@ -71,6 +71,9 @@ def bindings(manifest: Manifest, root: Path | None) -> Iterator[str]:
     """Point the `raw_*` relations at a manifest's contents."""
     for name, rows in _manifest_rows(manifest).items():
         yield _manifest_table(name, _MANIFEST_TABLES[name], rows)
+    traces = [source.properties for source in manifest.sources.values() if "trace_events" in source.tables]
+    yield f"SET VARIABLE has_uncategorised_spans = {any('' in p.get('span_categories', ['']) for p in traces)};"
+    yield f"SET VARIABLE has_user_markers = {any('step_marker' in p for p in traces)};"
     prefix = f"{glob.escape(root.as_posix())}/" if root else ""
     paths: defaultdict[str, list[str]] = defaultdict(list)
     records: list[SourceRecord | ComparisonRecord] = [*manifest.sources.values(), *manifest.comparisons]

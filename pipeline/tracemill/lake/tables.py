@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,8 @@ class TableWriter:
         self._writers: dict[tuple[str, int], Any] = {}
         self._rows: defaultdict[str, list[Mapping[str, object]]] = defaultdict(list)
         self._tables: dict[str, Table] = {}
+        self._syncer = ThreadPoolExecutor(1)
+        self._syncs: list[Future[None]] = []
 
     def add_row(self, table: Table, row: Mapping[str, object]) -> None:
         """Add one row. Columns that it leaves out are NULL."""
@@ -56,20 +59,26 @@ class TableWriter:
             path = self._folder / _file_name(*key)
             self._writers[key] = pq.ParquetWriter(path, schema, store_schema=False, **_encodings(table))
         self._writers[key].write_table(pa.Table.from_arrays(arrays, schema=schema))
+        # Tensors are written as fast as a disk takes them, so it starts on them now and not in `finish`.
+        if not nullable and len(arrays[0]) >= ROW_GROUP_ROWS and all(sync.done() for sync in self._syncs[-1:]):
+            self._syncs.append(self._syncer.submit(_sync, self._folder / _file_name(*key)))
 
     def finish(self) -> dict[str, list[str]]:
         """Close the files, make them durable, and return each table's file names."""
         for table in self._tables.values():
             self._flush_rows(table)
+        self._syncer.shutdown()
+        for sync in self._syncs:
+            sync.result()
         files: dict[str, list[str]] = {}
         for name, part in sorted(self._writers):
             self._writers[name, part].close()
-            with (self._folder / _file_name(name, part)).open("rb+") as file:
-                os.fsync(file.fileno())
+            _sync(self._folder / _file_name(name, part))
             files.setdefault(name, []).append(_file_name(name, part))
         return files
 
     def abandon(self) -> None:
+        self._syncer.shutdown()
         for writer in self._writers.values():
             with suppress(OSError, pa.ArrowException):
                 writer.close()
@@ -83,6 +92,11 @@ class TableWriter:
                     for name, sql_type in table.columns.items()
                 },
             )
+
+
+def _sync(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
 
 
 def _file_name(table: str, part: int) -> str:

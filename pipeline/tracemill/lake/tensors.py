@@ -1,11 +1,15 @@
 """Look up stored tensors."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from tracemill.errors import UsageError, unknown_name
-from tracemill.lake.database import Database, Row
 from tracemill.lake.schema.tensors import VALUE_TABLES
 from tracemill.lake.values import Array, Quantisation, StoredValues, ValueReader, numpy_dtype
+
+# The workers of `compare` need no DuckDB.
+if TYPE_CHECKING:
+    from tracemill.lake.database import Database, Row
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class StoredTensor:
     values: StoredValues
 
 
-def stored_tensors(database: Database, run: str, name: str | None = None) -> list[StoredTensor]:
+def stored_tensors(database: "Database", run: str, name: str | None = None) -> list[StoredTensor]:
     """A run's tensors, or those with one name, in the order in which they are stored."""
     rows = database.rows(
         """SELECT raw_tensors.* FROM raw_tensors JOIN raw_sources USING (run, source_id)
@@ -59,7 +63,7 @@ def stored_tensors(database: Database, run: str, name: str | None = None) -> lis
     ]
 
 
-def load_tensor(database: Database, run: str, name: str, wanted: dict[str, int | str | None]) -> Array:
+def load_tensor(database: "Database", run: str, name: str, wanted: dict[str, int | str | None]) -> Array:
     """The values of the one tensor with this name and the `wanted` step, rank, call and file."""
     named = stored_tensors(database, run, name)
     if not named:
@@ -94,5 +98,5 @@ _PLAIN_FIELDS = (
 )
 
 
-def _quantisation(row: Row) -> Quantisation | None:
+def _quantisation(row: "Row") -> Quantisation | None:
     return Quantisation(row["scales"], row["zero_points"], row["channel_stride"]) if row["scales"] else None

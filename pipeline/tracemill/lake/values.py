@@ -8,7 +8,6 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -25,6 +24,11 @@ _STORAGE_DTYPES = {storage: np.dtype(storage.replace("narrow_float", "float32"))
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
     """The NumPy type for a name such as `float32`, `bfloat16` or `float8_e4m3fn`."""
+    if name in np.sctypeDict:
+        return np.dtype(name)
+    # Importing it can take most of a second, in each worker.
+    import ml_dtypes
+
     return np.dtype(getattr(ml_dtypes, name, name))
 
 

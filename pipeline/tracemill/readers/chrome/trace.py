@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from tracemill.errors import BadInputError
 from tracemill.lake.schema.traces import TRACE_EVENTS, TRACE_HEADERS
-from tracemill.readers.captured.window import describe_window
 from tracemill.readers.captured.records import TRACE_KEY
+from tracemill.readers.captured.window import describe_window
 from tracemill.readers.chrome.header import Header, lookup, lookup_integer
 from tracemill.readers.chrome.nesting import Array, Nesting, Shape
 from tracemill.readers.chrome.plausibility import TimeCheck

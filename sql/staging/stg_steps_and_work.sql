@@ -1,0 +1,18 @@
+-- One row a step marker or a piece of device work. They share a view so that a query that needs both searches the
+-- files for markers once. For work, a marker on the launching thread comes first, since a server can run several at
+-- once; else the one on any thread counts, since backward has a thread of its own.
+CREATE VIEW stg_steps_and_work AS
+WITH markers AS (SELECT * FROM stg_step_markers),
+-- Nearly always empty, which makes its join cheap.
+concurrent AS (SELECT * FROM markers QUALIFY count(DISTINCT (pid, tid)) OVER (PARTITION BY run, source_id) > 1)
+SELECT
+    work.*, false AS is_marker,
+    CASE WHEN launch_ns < own.end_ns THEN own.event_id WHEN launch_ns < other.end_ns THEN other.event_id END
+        AS marker_id,
+    CASE WHEN launch_ns < own.end_ns THEN own.step WHEN launch_ns < other.end_ns THEN other.step END AS step
+FROM (SELECT * FROM stg_device_work LEFT JOIN stg_launches USING (run, source_id, correlation)) AS work
+ASOF LEFT JOIN concurrent AS own
+    ON own.source_id = work.source_id AND own.pid = launch_pid AND own.tid = launch_tid AND launch_ns >= own.start_ns
+ASOF LEFT JOIN markers AS other ON other.source_id = work.source_id AND launch_ns >= other.start_ns
+UNION ALL BY NAME
+SELECT *, true AS is_marker FROM markers;
