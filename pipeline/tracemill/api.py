@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from tracemill.diff import Diff
     from tracemill.lake.values import Array
+    from tracemill.report.chart import Chart
 
 
 class Lake:
@@ -120,6 +121,25 @@ class Lake:
 
         return diff(self.database, base, new)
 
+    def chart(self, name: str, *runs: str) -> "Chart":
+        """One of the report's charts.
+
+        Of one run: iterations, device_time, bandwidth, stragglers, ops, npu_cycles, npu_traffic, statistics.
+        Of a reference and a target that were compared: sqnr, tradeoffs. Of a base and a new run: diff.
+        """
+        from tracemill.report.charts import one_chart
+
+        return one_chart(self.database, name, runs)
+
+    def report(
+        self, output: LakePath = None, *, runs: Sequence[str] | None = None, diffs: Sequence[tuple[str, str]] = ()
+    ) -> Path:
+        """Write the HTML report, by default as `report.html` in the lake. Each of `diffs` is a base and a new run."""
+        from tracemill.report.page import write_report
+
+        chosen = [runs] if isinstance(runs, str) else runs
+        return write_report(self.database, Path(output) if output else None, chosen, diffs)
+
     def export(
         self,
         run: str,
@@ -149,6 +169,11 @@ class Lake:
 
     def __repr__(self) -> str:
         return f"<Lake at {self.path}: {len(self.database.store.read().runs)} runs>"
+
+    def _repr_html_(self) -> str:
+        from tracemill.report.tables import lake_summary
+
+        return lake_summary(self.database)
 
 
 def open(lake: LakePath = None, *, runs: Collection[str] | None = None, memory_limit: str | int | None = None) -> Lake:

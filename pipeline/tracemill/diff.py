@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from tracemill.lake.database import Database, Row
+from tracemill.units import duration, plural
 
-_OPS = """
+OPS_SQL = """
 WITH ops AS MATERIALIZED (SELECT * FROM step_op_times WHERE run IN ($1, $2)),
 sides AS (
     SELECT
@@ -102,6 +103,24 @@ class IterationChange:
         """Either median lies among the middle eight tenths of the other run's steps."""
         return self.base.p10 <= self.new.median <= self.base.p90 or self.new.p10 <= self.base.median <= self.new.p90
 
+    def describe(self) -> list[str]:
+        """The verdict, and an indented line for each run."""
+
+        def shown(value: float) -> str:
+            return duration(value) if self.unit == "ns" else f"{value:,.0f} cycles"
+
+        percent = self.slowdown_percent
+        verdict = "unchanged" if percent == 0 else f"{abs(percent):.1f}% {'slower' if percent > 0 else 'faster'}"
+        if min(self.base.count, self.new.count) < 2:
+            verdict += "; one sample cannot tell that from noise"
+        elif percent and self.is_within_spread:
+            verdict += ", which is within the spread between steps"
+        return [f"Iteration ({self.marker}, median {self.measure}): {verdict}."] + [
+            f"  {label} {shown(side.median)}; p10 to p90 {shown(side.p10)} to {shown(side.p90)}, "
+            f"over {plural(side.count, 'sample')}"
+            for label, side in (("base:", self.base), ("new: ", self.new))
+        ]
+
 
 @dataclass(frozen=True)
 class Diff:
@@ -133,7 +152,7 @@ def diff(database: Database, base: str, new: str) -> Diff:
             for run, found in markers.items()
         )
         # One step is not to be held against a whole trace.
-        ops = [] if len(set(map(bool, markers.values()))) > 1 else database.rows(_OPS, base, new)
+        ops = [] if len(set(map(bool, markers.values()))) > 1 else database.rows(OPS_SQL, base, new)
         return Diff(base, new, iteration, problem or None, changes[1:], database.rows(_BANDWIDTH, base, new), ops)
 
 

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from tracemill.cli.completion import run_names
 from tracemill.cli.options import LakeOption, MemoryLimitOption
-from tracemill.units import duration, plural, shortened
+from tracemill.units import shortened
 
 if TYPE_CHECKING:
-    from tracemill.diff import Diff, IterationChange
+    from tracemill.diff import Diff
     from tracemill.lake.database import Row
 
 
@@ -21,8 +22,8 @@ class DiffFormat(StrEnum):
 
 
 def diff(
-    base: Annotated[str, Argument(help="The run before the change.")],
-    new: Annotated[str, Argument(help="The run after it.")],
+    base: Annotated[str, Argument(help="The run before the change.", autocompletion=run_names)],
+    new: Annotated[str, Argument(help="The run after it.", autocompletion=run_names)],
     max_slowdown: Annotated[
         float | None,
         Option(metavar="PERCENT", help="Exit with 1 if an iteration is slower by more, or cannot be compared."),
@@ -57,10 +58,10 @@ def _print(result: "Diff", top: int) -> None:
     from tracemill.cli.terminal import print_rows, say
 
     say(f"{result.new} against {result.base}", "bold")
-    for line in _iteration_lines(result.iteration) if result.iteration else [f"Cannot be compared: {result.problem}."]:
+    for line in result.iteration.describe() if result.iteration else [f"Cannot be compared: {result.problem}."]:
         say(f"  {line}")
     for other in result.other_iterations:
-        for line in _iteration_lines(other):
+        for line in other.describe():
             say(f"  {line}")
     if result.bandwidth:
         say("  Bandwidth (for collectives, the median bus bandwidth):")
@@ -90,20 +91,3 @@ def _op_verdict(ops: "list[Row]") -> str:
     if any(op["change"] in ("slower", "faster") and op["noise_ns"] is None for op in ops):
         return f"{verdict} The spread between steps is unknown, so a change may be noise."
     return verdict
-
-
-def _iteration_lines(change: "IterationChange") -> list[str]:
-    def shown(value: float) -> str:
-        return duration(value) if change.unit == "ns" else f"{value:,.0f} cycles"
-
-    percent = change.slowdown_percent
-    verdict = "unchanged" if percent == 0 else f"{abs(percent):.1f}% {'slower' if percent > 0 else 'faster'}"
-    if min(change.base.count, change.new.count) < 2:
-        verdict += "; one sample cannot tell that from noise"
-    elif percent and change.is_within_spread:
-        verdict += ", which is within the spread between steps"
-    return [f"Iteration ({change.marker}, median {change.measure}): {verdict}."] + [
-        f"  {label}: {shown(side.median)}; p10 to p90 {shown(side.p10)} to {shown(side.p90)}, "
-        f"over {plural(side.count, 'sample')}"
-        for label, side in (("base", change.base), ("new ", change.new))
-    ]

@@ -1,14 +1,13 @@
-"""The commands that read dumps: `ingest`, and `run`, which goes on to compare and summarise."""
+"""The commands that read dumps: `ingest`, and `run`, which goes on to the later stages."""
 
-from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from tracemill.cli.options import JobsOption, LakeOption, MemoryLimitOption, SchedulerOption, parse_tags
-from tracemill.compare.options import CompareOptions
-from tracemill.errors import TracemillError, UsageError, unknown_name
+from tracemill.cli.run_pairs import require_colon
+from tracemill.errors import UsageError
 
 if TYPE_CHECKING:
     from tracemill.ingestion.outcome import IngestResult
@@ -79,10 +78,14 @@ def run(
     append: Append = False,
     mirror: Mirror = False,
     run_prefix: RunPrefix = "",
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="Where to write the report. [default: report.html in the lake]")
+    ] = None,
+    no_report: Annotated[bool, Option("--no-report", help="Write no report.")] = False,
     memory_limit: MemoryLimitOption = None,
     lake: LakeOption = None,
 ) -> None:
-    """Ingest, compare, and summarise each run.
+    """Ingest, compare, summarise each run, and write the report.
 
     Example: tracemill run --batch sample_traces --compare distilgpt2_fp32:distilgpt2_fault
     """
@@ -90,12 +93,20 @@ def run(
 
     limit = memory_limit_bytes(memory_limit)
     for pair in compare or ():
-        if ":" not in pair:
-            raise UsageError(f"--compare takes REFERENCE:TARGET, two runs with a colon between them, not '{pair}'.")
+        require_colon("--compare", "REFERENCE:TARGET", pair)
+    if report and no_report:
+        raise UsageError("Give --report or --no-report, not both.")
     result = _ingest(locals())
-    all_compared = bool(result.runs) and _summarise(
-        result.runs, compare or [], run_prefix, jobs, scheduler, limit, lake
-    )
+    if not result.runs:
+        raise Exit(1)
+
+    from tracemill.cli.stages import Stages
+
+    stages = Stages(lake, result.runs, compare or [], run_prefix, limit)
+    all_compared = stages.compare(jobs, scheduler)
+    stages.summarise()
+    if not no_report:
+        stages.report(report)
     if not (all_compared and (result.is_clean if strict else result.ok)):
         raise Exit(1)
 
@@ -114,51 +125,3 @@ def _ingest(arguments: dict[str, Any]) -> "IngestResult":
         result = command.ingest(**taken, on_progress=on_progress)
     print_outcomes(result)
     return result
-
-
-def _summarise(
-    runs: list[str],
-    compare: list[str],
-    prefix: str,
-    jobs: int | None,
-    scheduler: str | None,
-    memory_limit: int | None,
-    lake: Path | None,
-) -> bool:
-    from tracemill.cli.summary import print_findings, print_summaries
-    from tracemill.cli.terminal import complain, say
-    from tracemill.cli.tradeoffs import print_tradeoffs
-    from tracemill.cli.verdict import Verdict
-    from tracemill.compare import command
-    from tracemill.lake.database import Database
-    from tracemill.lake.store import Store
-
-    store = Store(lake)
-    pairs = [_split_pair(text, store.read().runs, prefix) for text in compare]
-    database = Database(store, {*runs, *(name for pair in pairs for name in pair)}, memory_limit)
-    compared = []
-    for reference, target in pairs:
-        try:
-            command.compare(database, reference, target, CompareOptions(), jobs, scheduler)
-            compared.append((reference, target))
-        except TracemillError as error:
-            complain(str(error))
-    print_summaries(database, runs)
-    for reference, target in compared:
-        say()
-        Verdict(database, reference, target).print()
-        print_tradeoffs(database, reference, target)
-    print_findings(database, [*runs, *(target for _, target in compared)])
-    return len(compared) == len(pairs)
-
-
-def _split_pair(text: str, runs: Collection[str], prefix: str) -> tuple[str, str]:
-    """A run's name may hold a colon itself, and may be given without this command's prefix."""
-
-    def known(name: str) -> str | None:
-        return next((candidate for candidate in (prefix + name, name) if candidate in runs), None)
-
-    for colon in (index for index, character in enumerate(text) if character == ":"):
-        if (reference := known(text[:colon])) and (target := known(text[colon + 1 :])):
-            return reference, target
-    raise unknown_name("run", next(name for name in text.split(":", 1) if not known(name)), runs)

@@ -8,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from tracemill.cli import comparing, diffing, exploring, exporting, ingesting
+from tracemill.cli import comparing, diffing, exploring, exporting, ingesting, reporting
+from tracemill.cli.pipes import quiet_when_closed
 from tracemill.errors import TracemillError, UsageError
 
 app = typer.Typer(
@@ -24,6 +25,7 @@ for command in (
     ingesting.ingest,
     comparing.compare,
     diffing.diff,
+    reporting.report,
     exporting.export,
     exploring.query,
     exploring.views,
@@ -69,11 +71,8 @@ def _stop_queries_on_ctrl_c() -> None:
 def main() -> None:
     _stop_queries_on_ctrl_c()
     try:
-        app(prog_name="tracemill")
-    except BrokenPipeError:
-        # Python flushes stdout as it exits, and would complain again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
+        with quiet_when_closed():
+            app(prog_name="tracemill")
     except (TracemillError, OSError) as error:
         from tracemill.cli.terminal import complain
 

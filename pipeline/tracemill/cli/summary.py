@@ -50,8 +50,7 @@ def print_summaries(database: Database, runs: Sequence[str]) -> None:
         tell(f"\n{len(runs) - len(shown):,} more runs are in the lake; see `tracemill runs`.")
 
 
-def print_findings(database: Database, runs: Sequence[str]) -> None:
-    findings = database.rows("SELECT run, finding FROM findings WHERE run IN ?", list(runs))
+def print_findings(findings: Sequence[Row]) -> None:
     if findings:
         say("\nFindings, largest effect first", "bold")
     for row in findings[:MOST_FINDINGS]:

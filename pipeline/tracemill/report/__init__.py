@@ -1,0 +1,1 @@
+"""Charts, and the HTML page that is made of them."""

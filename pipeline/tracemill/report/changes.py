@@ -1,0 +1,38 @@
+"""The chart of what changed between two runs."""
+
+import re
+
+import altair as alt
+
+from tracemill.diff import OPS_SQL, Diff
+from tracemill.lake.script import sql_text
+from tracemill.report.chart import Chart, Drawing
+from tracemill.report.drawing import BLUE, GREEN, GREY, ORANGE, RED, bars, colours, known, labelled, rescaled, text
+
+_MOST_OPS = 20
+_CHANGES = {"slower": RED, "added": ORANGE, "faster": GREEN, "removed": BLUE, "same": GREY}
+
+
+def diff_chart(diff: Diff) -> Chart | None:
+    kind = "ns" if any(op["change_ns"] is not None for op in diff.ops) else "cycles"
+    # In the diff's order: those that changed first, by the size of the change.
+    if not (ops := [op for op in diff.ops if op[f"change_{kind}"] is not None][:_MOST_OPS]):
+        return None
+    columns = [f"{name}_{kind}" for name in ("change", "base", "new")] + ["noise_ns"] * (kind == "ns")
+    rows, unit = rescaled(labelled(ops, "op"), *columns)
+    palette = {change: colour for change, colour in _CHANGES.items() if any(row["change"] == change for row in rows)}
+    picture = (
+        bars(len(rows))
+        .mark_bar()
+        .encode(
+            x=alt.X(
+                f"{columns[0]}:Q",
+                title=unit.title(f"change of self time in {'a step' if diff.iteration else 'a trace'}"),
+            ),
+            color=colours("change", palette),
+            tooltip=known(rows, text("op"), text("place"), *(unit.tooltip(c, c.partition("_")[0]) for c in columns)),
+        )
+    )
+    note = "The ops that changed most. Same means within the spread between steps, or 1%."
+    sql = re.sub(r"\$([12])", lambda match: sql_text((diff.base, diff.new)[int(match[1]) - 1]), OPS_SQL.strip())
+    return Chart("diff", "What changed", sql, diff.ops, Drawing(picture, rows, note))

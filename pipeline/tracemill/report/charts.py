@@ -1,0 +1,73 @@
+"""Every kind of chart, and making them from a lake."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from tracemill.diff import diff
+from tracemill.errors import TracemillError, UsageError, unknown_name
+from tracemill.lake.database import Database
+from tracemill.lake.script import sql_text
+from tracemill.report import npu, precision, statistics, timing
+from tracemill.report.changes import diff_chart
+from tracemill.report.chart import Chart, ChartKind
+
+# A run's name; or those of a reference and a target.
+Subject = tuple[str, ...]
+
+RUN_CHARTS = (
+    timing.ITERATIONS,
+    timing.DEVICE_TIME,
+    timing.BANDWIDTH,
+    timing.STRAGGLERS,
+    timing.OPS,
+    npu.CYCLES,
+    npu.TRAFFIC,
+    statistics.STATISTICS,
+)
+COMPARISON_CHARTS = (precision.SQNR, precision.TRADEOFFS)
+
+_KINDS = {kind.name: kind for kind in (*RUN_CHARTS, *COMPARISON_CHARTS)}
+
+
+def make_charts(database: Database, kind: ChartKind, subjects: Sequence[Subject]) -> dict[Subject, Chart]:
+    """For each subject that has the data. One query serves them all, as planning one takes longer than running it."""
+    if not database.has_data_for(kind.sql, {run for subject in subjects for run in subject}):
+        return {}
+    charts = {}
+    for subject, group in groupby(
+        database.rows(_sql(kind, subjects)), lambda row: tuple(row[key] for key in kind.keys)
+    ):
+        rows = list(group)
+        drawing = kind.draw([{key: value for key, value in row.items() if key not in kind.keys} for row in rows])
+        charts[subject] = Chart(kind.name, kind.title, _sql(kind, [subject]), rows, drawing)
+    return charts
+
+
+def one_chart(database: Database, name: str, runs: Subject) -> Chart:
+    if name not in (*_KINDS, "diff"):
+        raise unknown_name("chart", name, [*_KINDS, "diff"])
+    count = len(_KINDS[name].keys) if name in _KINDS else 2
+    if len(runs) != count:
+        raise UsageError(f"The chart '{name}' is of {'one run' if count == 1 else 'two runs'}, not of {len(runs)}.")
+    with database.current():
+        for run in runs:
+            database.require_run(run)
+        chart = (
+            make_charts(database, _KINDS[name], [runs]).get(runs)
+            if name in _KINDS
+            else diff_chart(diff(database, *runs))
+        )
+    if chart is None:
+        hint = (
+            " Compare them first; time against error also needs their times." if count == 2 and name in _KINDS else ""
+        )
+        raise TracemillError(f"There is nothing to draw as '{name}' for {' and '.join(map(repr, runs))}.{hint}")
+    return replace(chart, title=f"{chart.title}: {' against '.join(reversed(runs))}")
+
+
+def _sql(kind: ChartKind, subjects: Sequence[Subject]) -> str:
+    conditions = [
+        " AND ".join(f"{k} = {sql_text(run)}" for k, run in zip(kind.keys, each, strict=True)) for each in subjects
+    ]
+    return kind.sql.replace("{chosen}", conditions[0] if len(conditions) == 1 else f"({' OR '.join(conditions)})")

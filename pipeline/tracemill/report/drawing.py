@@ -1,0 +1,88 @@
+"""What the charts share: sizes, colours, units and tooltips."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import altair as alt
+
+from tracemill.lake.database import Row
+from tracemill.report.chart import ROWS
+from tracemill.units import DURATIONS, SIZES, shortened
+
+WIDTH, HEIGHT = 680, 240
+BLUE, ORANGE, GREEN, RED, GREY = "#3572b0", "#e69f00", "#009e73", "#cf2e2e", "#b4bcc6"
+FOUR_DIGITS = ",.4~r"
+WHOLE_NUMBERS = alt.Axis(format="d", tickMinStep=1)
+
+_BAR_HEIGHT = 19
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+    factor: float
+
+    def title(self, quantity: str) -> str:
+        return f"{quantity} ({self.name})"
+
+    def tooltip(self, column: str, quantity: str) -> Any:
+        return number(column, self.title(quantity))
+
+
+def rescaled(rows: Sequence[Row], *columns: str) -> tuple[list[Row], Unit]:
+    """Copies of the rows with these columns, of ns, bytes or cycles, in the unit that suits the largest value."""
+    units = {"ns": DURATIONS, "bytes": SIZES, "cycles": ((1.0, "cycles"),)}[columns[0].rpartition("_")[2]]
+    largest = max((abs(row[column] or 0) for row in rows for column in columns), default=0)
+    factor, name = next((unit for unit in units if largest >= unit[0]), units[-1])
+    scaled = [row | {c: float(row[c]) / factor for c in columns if row[c] is not None} for row in rows]
+    return scaled, Unit(name, factor)
+
+
+def labelled(rows: Sequence[Row], column: str) -> list[Row]:
+    """Copies of the rows with a short `label` for a name. No two are equal, or their bars would be stacked."""
+    seen: Counter[str] = Counter()
+    result = []
+    for row in rows:
+        seen[label := _label(row[column] or "(no name)")] += 1
+        numbered = label if seen[label] == 1 else f"{label} ({seen[label]})"
+        result.append(row | {"label": numbered, column: shortened(row[column] or "", 400)})
+    return result
+
+
+def _label(name: str) -> str:
+    """A graph's nodes differ at the ends of their names, so unless it is a C++ kernel's, the middle gives way."""
+    return shortened(name, 48) if len(name) <= 48 or "(" in name or "<" in name else f"{name[:31]}…{name[-16:]}"
+
+
+def canvas(height: int = HEIGHT, width: int = WIDTH) -> Any:
+    return alt.Chart(ROWS, width=width, height=height)
+
+
+def bars(count: int) -> Any:
+    """A canvas for horizontal bars, one for each `label`, in the rows' order."""
+    axis = alt.Axis(labelLimit=300, ticks=False, domain=False, labelPadding=6, minExtent=120)
+    return canvas(_BAR_HEIGHT * count + 6, WIDTH - 160).encode(y=alt.Y("label:N", sort=None, title=None, axis=axis))
+
+
+def colours(column: str, palette: dict[str, str], title: str | None = None) -> Any:
+    return alt.Color(f"{column}:N", scale=alt.Scale(domain=list(palette), range=list(palette.values())), title=title)
+
+
+def text(column: str, title: str | None = None) -> Any:
+    return alt.Tooltip(f"{column}:N", title=title or column.replace("_", " "))
+
+
+def number(column: str, title: str, pattern: str = FOUR_DIGITS) -> Any:
+    return alt.Tooltip(f"{column}:Q", title=title, format=pattern)
+
+
+def known(rows: Sequence[Row], *tooltips: Any) -> list[Any]:
+    """The tooltips whose columns have a value in some row."""
+    return [tip for tip in tooltips if any(row[tip.shorthand.partition(":")[0]] is not None for row in rows)]
+
+
+def part_shown(rows: Sequence[Row], which: str, noun: str) -> str:
+    """A sentence, if the query's `total` says that it left rows out."""
+    return f" These are {which} {len(rows):,} of {rows[0]['total']:,} {noun}." if rows[0]["total"] > len(rows) else ""

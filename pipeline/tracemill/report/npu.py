@@ -1,0 +1,89 @@
+"""Charts of an NPU's cycles and memory traffic."""
+
+import altair as alt
+
+from tracemill.lake.database import Row
+from tracemill.report.chart import ChartKind, Drawing
+from tracemill.report.drawing import BLUE, ORANGE, bars, colours, known, labelled, number, rescaled, text
+
+_KINDS = {"qnn": "QNN op", "htp": "type of HTP op"}
+
+
+def _draw_cycles(found: list[Row]) -> Drawing:
+    rows, panels = [], []
+    for kind, name in _KINDS.items():
+        if own := labelled([row for row in found if row["kind"] == kind], "op"):
+            tooltips = [
+                text("op"),
+                text("op_type"),
+                number("cycles", "cycles", ",.0f"),
+                number("work_share", "share of the work", ".1%"),
+            ]
+            base = bars(len(own)).transform_filter(alt.datum.kind == kind)
+            base = base.encode(
+                tooltip=known(own, *tooltips, number("dominant_path_cycles", "on the dominant path", ",.0f"))
+            )
+            work = base.mark_bar(color=BLUE).encode(x=alt.X("cycles:Q", title=f"cycles an inference, by {name}"))
+            has_path = any(row["dominant_path_cycles"] is not None for row in own)
+            path = base.mark_bar(color=ORANGE, size=6).encode(x="dominant_path_cycles:Q")
+            panels.append(work + path if has_path else work)
+            rows += own
+    note = "Blue is work, summed over the hardware threads."
+    if any(row["dominant_path_cycles"] is not None for row in rows):
+        note += " Orange is the part on the dominant path, which is what sets the latency."
+    return Drawing(alt.vconcat(*panels), rows, note)
+
+
+CYCLES = ChartKind(
+    "npu_cycles",
+    "NPU cycles",
+    """SELECT
+    run, kind, op, min(op_type) AS op_type, avg(cycles) AS cycles, avg(work_share) AS work_share,
+    avg(dominant_path_cycles) AS dominant_path_cycles
+FROM npu_op_cycles
+WHERE {chosen} AND cycles > 0
+GROUP BY run, kind, op
+QUALIFY row_number() OVER (PARTITION BY run, kind ORDER BY avg(cycles) DESC, op) <= 10
+ORDER BY run, kind, cycles DESC, op""",
+    _draw_cycles,
+)
+
+
+def _draw_traffic(found: list[Row]) -> Drawing:
+    (run,) = found
+    moves = [
+        {
+            "label": f"{memory.upper()} {way}",
+            "memory": memory.upper(),
+            "moved_bytes": moved,
+            "gb_s": run[f"{memory}_gb_s"],
+        }
+        for memory in ("dram", "vtcm")
+        for way in ("read", "write")
+        if (moved := run[f"{memory}_{way}_bytes"]) is not None
+    ]
+    rows, unit = rescaled(moves, "moved_bytes")
+    picture = (
+        bars(len(rows))
+        .mark_bar()
+        .encode(
+            x=alt.X("moved_bytes:Q", title=unit.title("traffic in an inference")),
+            color=colours("memory", {"DRAM": ORANGE, "VTCM": BLUE}).legend(None),
+            tooltip=known(
+                rows, text("label", "traffic"), unit.tooltip("moved_bytes", "moved"), number("gb_s", "both ways (GB/s)")
+            ),
+        )
+    )
+    return Drawing(picture, rows, "The median over the traced inferences. VTCM is the memory on the chip.")
+
+
+TRAFFIC = ChartKind(
+    "npu_traffic",
+    "NPU memory traffic",
+    """SELECT run, median(COLUMNS('^(dram|vtcm)_'))
+FROM npu_summary
+WHERE {chosen} AND coalesce(dram_read_bytes, dram_write_bytes, vtcm_read_bytes, vtcm_write_bytes) IS NOT NULL
+GROUP BY run
+ORDER BY run""",
+    _draw_traffic,
+)

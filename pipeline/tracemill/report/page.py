@@ -1,0 +1,170 @@
+"""Gather a lake's findings and charts into one HTML file that works offline."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+
+from tracemill.diff import Diff, diff
+from tracemill.lake.database import Database, Row
+from tracemill.outputs import drafted
+from tracemill.report.changes import diff_chart
+from tracemill.report.chart import Chart
+from tracemill.report.charts import COMPARISON_CHARTS, RUN_CHARTS, Subject, make_charts
+from tracemill.report.tables import MOST_ROWS, TEMPLATES, Table, problem_rows, run_rows
+from tracemill.report.vega import vega_script
+from tracemill.units import duration, figure, plural
+
+DEFAULT_NAME = "report.html"
+# With Vega's 0.9 MB and the tables, this keeps a page under 5 MB.
+MOST_CHART_BYTES = 3_000_000
+MOST_CHARTED = 100
+_MOST_OPEN = 16
+
+
+@dataclass
+class Section:
+    title: str
+    # The run whose findings lead here.
+    run: str
+    lines: list[str] = field(default_factory=list)
+    charts: list[Chart] = field(default_factory=list)
+    tables: dict[str, Table] = field(default_factory=dict)
+    # For each chart that fits on the page, as JSON.
+    specs: list[str] = field(default_factory=list)
+
+
+def write_report(
+    database: Database,
+    output: Path | None = None,
+    runs: Sequence[str] | None = None,
+    diffs: Sequence[tuple[str, str]] = (),
+    findings: list[Row] | None = None,
+) -> Path:
+    """Report on `runs`, by default all, and on their comparisons. `findings` saves computing those again."""
+    output = output or database.store.root / DEFAULT_NAME
+    with database.current():
+        runs = runs or [row["run"] for row in run_rows(database, None)]
+        names = list(dict.fromkeys([*runs, *(run for pair in diffs for run in pair)]))
+        for run in names:
+            database.require_run(run)
+        if findings is None:
+            findings = database.rows("SELECT * FROM findings WHERE run IN ?", names) if names else []
+        sections = _sections(database, names, diffs, findings)
+        page = TEMPLATES.get_template("page.html").render(
+            title=", ".join(names) if 0 < len(names) <= 3 else plural(len(names), "run"),
+            version=version("tracemill"),
+            findings=findings[:MOST_ROWS],
+            more_findings=max(0, len(findings) - MOST_ROWS),
+            anchors={section.run: number for number, section in reversed(list(enumerate(sections)))},
+            runs=Table.of(run_rows(database, names)),
+            sections=sections,
+            most_open=_MOST_OPEN,
+            uncharted=max(0, len(names) - MOST_CHARTED),
+            problems=Table.of(problem_rows(database, names) if names else []),
+            library=vega_script() if any(section.specs for section in sections) else None,
+        )
+    with drafted(output) as draft:
+        draft.write_text(page, encoding="utf-8")
+    return output
+
+
+def _sections(
+    database: Database, names: list[str], diffs: Sequence[tuple[str, str]], findings: list[Row]
+) -> list[Section]:
+    """Runs with findings come first, and a run's comparisons before its own charts."""
+    runs = list(dict.fromkeys([*(row["run"] for row in findings), *names]))[:MOST_CHARTED]
+    pairs = [(c.reference, c.target) for c in database.manifest.comparisons if c.target in runs][:MOST_CHARTED]
+    found = [*_comparison_sections(database, pairs), *_diff_sections(database, runs, pairs, diffs)]
+    found += _run_sections(database, runs)
+    order = {run: place for place, run in enumerate(runs)}
+    sections = sorted(found, key=lambda section: order.get(section.run, -1))
+    room = MOST_CHART_BYTES
+    for section in sections:
+        # `<` is spelt out, so that no name can end the script that holds it.
+        specs = [json.dumps(chart.spec, separators=(",", ":")).replace("<", "\\u003c") for chart in section.charts]
+        # Escaping makes the SQL longer.
+        if (size := sum(map(len, specs)) + sum(len(chart.sql) * 5 // 4 for chart in section.charts)) <= room:
+            section.specs, room = specs, room - size
+    return [section for section in sections if section.lines or section.charts or section.tables]
+
+
+def _run_sections(database: Database, runs: list[str]) -> list[Section]:
+    sections = {run: Section(run, run) for run in runs}
+    for kind in RUN_CHARTS:
+        for (run,), chart in make_charts(database, kind, [(run,) for run in runs]).items():
+            sections[run].charts.append(chart)
+    for section in sections.values():
+        section.charts = [chart for chart in section.charts if not _repeats(chart, section.charts)]
+    if database.has_data_for("iteration_summary", runs):
+        sql = "FROM iteration_summary WHERE run IN ? QUALIFY row_number() OVER (PARTITION BY run ORDER BY marker) <= 10"
+        for row in database.rows(sql, runs):
+            steps = plural(row["iterations"] - row["stubs"], "step")
+            line = (
+                f"An iteration takes {duration(row['iteration_ns'])}: the {row['basis']} of {steps} ({row['marker']})."
+            )
+            sections[row["run"]].lines.append(line)
+    if database.has_data_for("op_verification", runs):
+        sql = """SELECT run, step, rank, op, module, is_backward, sqnr_db, max_abs_err, outside_count,
+                nonfinite_mismatches
+            FROM op_verification WHERE run IN ? AND status = 'failed'
+            QUALIFY row_number() OVER (PARTITION BY run ORDER BY step, seq, rank) <= 10 ORDER BY step, seq, rank"""
+        failed = database.rows(sql, runs)
+        for run in {row["run"] for row in failed}:
+            own = [row | {"run": None} for row in failed if row["run"] == run]
+            sections[run].tables["The first ops that failed verification"] = Table.of(own)
+    return list(sections.values())
+
+
+def _repeats(chart: Chart, beside: list[Chart]) -> bool:
+    """A single step is told in words, and an NPU's ops have a chart of their own."""
+    if chart.name == "ops" and any(other.name == "npu_cycles" for other in beside):
+        return all(row["total_cycles"] is not None for row in chart.rows)
+    return chart.name == "iterations" and sum(row["samples"] for row in chart.rows) == 1
+
+
+def _comparison_sections(database: Database, pairs: Sequence[Subject]) -> list[Section]:
+    if not pairs:
+        return []
+    sections = {pair: Section(f"Precision: {pair[1]} against {pair[0]}", pair[1]) for pair in pairs}
+    for row in database.rows("FROM comparisons"):
+        if section := sections.get((row["reference_run"], row["target_run"])):
+            apart = row["not_compared"] + row["only_reference"] + row["only_target"]
+            line = f"{plural(row['compared'], 'pair')} of tensors were compared."
+            if apart:
+                line += f" {apart:,} more had no partner, or none that fits."
+            if row["min_sqnr_db"] is not None:
+                line += f" The lowest SQNR is {figure(round(row['min_sqnr_db'], 1))} dB."
+            section.lines.append(f"{line} The run's precision is taken to be {row['precision']}.")
+    for kind in COMPARISON_CHARTS:
+        for pair, chart in make_charts(database, kind, pairs).items():
+            sections[pair].charts.append(chart)
+    return list(sections.values())
+
+
+def _diff_sections(
+    database: Database, runs: list[str], compared: Sequence[tuple[str, str]], asked: Sequence[tuple[str, str]]
+) -> Iterator[Section]:
+    """Those that were asked for; else those of compared runs, or of the only two, if they ran the same ops."""
+    for base, new in asked:
+        yield _diff_section(diff(database, base, new))
+    likely = compared or ([(min(runs), max(runs))] if len(runs) == 2 else [])
+    timed = [pair for pair in likely if all(database.has_data_for("step_op_times", [run]) for run in pair)]
+    for base, new in () if asked else timed[:3]:
+        result = diff(database, base, new)
+        in_both = sum(op["change"] not in ("added", "removed") for op in result.ops)
+        if result.iteration and (compared or in_both >= len(result.ops) / 2):
+            yield _diff_section(result)
+
+
+def _diff_section(result: Diff) -> Section:
+    section = Section(f"Speed: {result.new} against {result.base}", result.new)
+    changes = [result.iteration, *result.other_iterations[:9]] if result.iteration else []
+    section.lines = [line.strip() for change in changes for line in change.describe()] or [
+        f"Cannot be compared: {result.problem}."
+    ]
+    section.charts = list(filter(None, [diff_chart(result)]))
+    if result.bandwidth:
+        section.tables["Bandwidth"] = Table.of(result.bandwidth, 10)
+    return section

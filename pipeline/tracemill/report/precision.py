@@ -1,0 +1,161 @@
+"""Charts of a comparison: where the error enters, and what it bought."""
+
+import math
+
+import altair as alt
+
+from tracemill.lake.database import Row
+from tracemill.report.chart import ChartKind, Drawing
+from tracemill.report.drawing import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    RED,
+    WHOLE_NUMBERS,
+    canvas,
+    colours,
+    known,
+    number,
+    part_shown,
+    rescaled,
+    text,
+)
+from tracemill.units import for_people, shortened
+
+_COMPARISON = ("reference_run", "target_run")
+_STATES = {"measured": BLUE, "exact": GREEN, "NaN or infinity": ORANGE, "first divergence": RED}
+
+
+def _draw_sqnr(found: list[Row]) -> Drawing:
+    finite = [row["sqnr_db"] for row in found if row["sqnr_db"] is not None and math.isfinite(row["sqnr_db"])]
+    top, bottom = max([*finite, 0]) + 10, min([*finite, 0])
+    rows = []
+    for row in found:
+        decibels = row["sqnr_db"]
+        state = "NaN or infinity" if row["nonfinite_mismatches"] else "exact" if decibels == math.inf else "measured"
+        rows.append(
+            {key: row[key] for key in ("place", "added_error_db", "max_abs_err")}
+            | {"op": shortened(row["op"], 120), "sqnr": for_people("sqnr_db", decibels)}
+            | {"height": bottom if decibels is None else min(max(decibels, bottom), top)}
+            | {"state": "first divergence" if row["is_first_divergence"] else state}
+        )
+    first, is_ordered = found[0], all(row["seq"] is not None for row in found)
+    order = "in execution order" if is_ordered else "by name, as the order is unknown"
+    span = alt.Scale(domain=[0, first["total"] + 1], nice=False)
+    base = canvas(260).encode(
+        x=alt.X("place:Q", title=f"tensor, {order}", axis=WHOLE_NUMBERS, scale=span),
+        y=alt.Y("height:Q", title="SQNR (dB)", scale=alt.Scale(domain=[bottom, top])),
+    )
+    palette = {state: colour for state, colour in _STATES.items() if any(row["state"] == state for row in rows)}
+    points = base.mark_circle(size=45 if len(rows) < 200 else 14, opacity=0.9).encode(
+        color=colours("state", palette),
+        tooltip=known(
+            rows,
+            text("op"),
+            text("sqnr", "SQNR"),
+            number("added_error_db", "added error (dB)", ".1f"),
+            number("max_abs_err", "largest error", ".4~g"),
+            text("state"),
+        ),
+    )
+    layers = [base.mark_line(color=GREY, strokeWidth=1)] * is_ordered + [points]
+    if fault := next((row for row in rows if row["state"] == "first divergence"), None):
+        marked = base.transform_filter(alt.datum.state == "first divergence")
+        side = {"align": "right", "dx": -12} if fault["place"] > first["total"] / 2 else {"align": "left", "dx": 12}
+        layers += [
+            marked.mark_point(color=RED, size=260, strokeWidth=2),
+            marked.mark_text(color=RED, fontWeight="bold", dy=12, limit=320, **side).encode(text="op:N"),
+        ]
+    where = ", ".join(f"{key} {first[key]}" for key in ("step", "rank") if first[key] is not None)
+    note = f"Higher is closer to the reference{'; exact tensors are drawn at the top' * ('exact' in palette)}."
+    note += f" This is {where}, where {'the fault enters' if fault else 'it is lowest'}." if where else ""
+    return Drawing(alt.layer(*layers), rows, note + part_shown(found, "each stretch's worst:", "tensors"))
+
+
+SQNR = ChartKind(
+    "sqnr",
+    "SQNR along the layers",
+    """WITH pairs AS (
+    SELECT pairs.*, coalesce(pairs.op = fault.op AND pairs.seq IS NOT DISTINCT FROM fault.seq
+        AND (pairs.step, pairs.rank) IS NOT DISTINCT FROM (fault.step, fault.rank), false) AS is_first_divergence
+    FROM op_precision AS pairs
+    LEFT JOIN first_divergence AS fault USING (reference_run, target_run)
+    WHERE {chosen} AND status = 'compared' AND (pairs.sqnr_db IS NOT NULL OR nonfinite_mismatches > 0)
+    -- One step and rank: the fault's, else the one with the lowest SQNR.
+    QUALIFY (pairs.step, pairs.rank) IS NOT DISTINCT FROM first((pairs.step, pairs.rank)) OVER (
+        PARTITION BY reference_run, target_run ORDER BY NOT is_first_divergence, pairs.sqnr_db, pairs.step, pairs.rank)
+),
+placed AS (
+    SELECT *,
+        row_number() OVER (PARTITION BY reference_run, target_run ORDER BY seq, op, call) AS place,
+        count(*) OVER (PARTITION BY reference_run, target_run) AS total
+    FROM pairs
+)
+SELECT
+    reference_run, target_run, step, rank, place, seq, op, sqnr_db, added_error_db, max_abs_err, nonfinite_mismatches,
+    is_first_divergence, total
+FROM placed
+QUALIFY row_number() OVER (PARTITION BY reference_run, target_run, (place - 1) * 1500 // total
+    ORDER BY NOT is_first_divergence, nonfinite_mismatches = 0, sqnr_db, place) = 1
+ORDER BY reference_run, target_run, place""",
+    _draw_sqnr,
+    _COMPARISON,
+)
+
+
+def _draw_tradeoffs(found: list[Row]) -> Drawing:
+    def count(column: str) -> int:
+        return sum(row[column] is not None and math.isfinite(row[column]) for row in found)
+
+    # What is known of most ops goes on the axes.
+    time = max(("saved_ns", "saved_cycles"), key=count)
+    time = time if count(time) >= len(found) / 2 else "time_share"
+    error = "added_error_db" if count("added_error_db") >= len(found) / 2 else "sqnr_db"
+    rows = [
+        {key: row[key] for key in (time, "time_share", "added_error_db", "sqnr_db")} | {"op": shortened(row["op"], 120)}
+        for row in found
+        if row[time] is not None and row[error] is not None and math.isfinite(row[error])
+    ]
+    tooltips = [text("op"), number("time_share", "share of the time", ".1%")]
+    if time == "time_share":
+        across = alt.X("time_share:Q", title="share of the target's time (%)", axis=alt.Axis(format="%"))
+        note = "The reference has no times to hold against the target's."
+    else:
+        rows, unit = rescaled(rows, time)
+        across = alt.X(f"{time}:Q", title=unit.title("time saved against the reference"), scale=alt.Scale(padding=20))
+        tooltips.append(unit.tooltip(time, "saved"))
+        note = "Ops that add much error and save little time are the ones to put back to higher precision."
+    tooltips += [number("sqnr_db", "SQNR (dB)", ".1f"), number("added_error_db", "added error (dB)", ".1f")]
+    title = "error that it adds (dB)" if error == "added_error_db" else "SQNR (dB), worst at the top"
+    base = canvas(260).encode(
+        x=across, y=alt.Y(f"{error}:Q", title=title, scale=alt.Scale(reverse=error == "sqnr_db", padding=14))
+    )
+    points = base.mark_circle(color=BLUE, opacity=0.65).encode(
+        size=alt.Size(
+            "time_share:Q",
+            title="share of the time",
+            scale=alt.Scale(range=[30, 400]),
+            legend=alt.Legend(format="%", tickCount=3),
+        ),
+        tooltip=known(rows, *tooltips),
+    )
+    if rows:
+        max(rows, key=lambda row: row[error] * (-1 if error == "sqnr_db" else 1))["is_worst"] = True
+    worst = base.transform_filter("datum.is_worst").mark_text(dy=-13, limit=260, fontWeight="bold").encode(text="op:N")
+    return Drawing(points + worst, rows, note + part_shown(found, "the noisiest", "ops"))
+
+
+TRADEOFFS = ChartKind(
+    "tradeoffs",
+    "Time against error",
+    """SELECT
+    reference_run, target_run, op, time_share, saved_ns, saved_cycles, sqnr_db, added_error_db,
+    count(*) OVER (PARTITION BY reference_run, target_run) AS total
+FROM op_tradeoffs
+WHERE {chosen} AND time_share IS NOT NULL AND isfinite(sqnr_db)
+QUALIFY row_number() OVER (PARTITION BY reference_run, target_run ORDER BY added_error_db DESC, sqnr_db, op) <= 1000
+ORDER BY ALL""",
+    _draw_tradeoffs,
+    _COMPARISON,
+)

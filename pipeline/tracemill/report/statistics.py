@@ -1,0 +1,88 @@
+"""The chart of logged statistics."""
+
+import altair as alt
+
+from tracemill.lake.database import Row
+from tracemill.report.chart import ChartKind, Drawing
+from tracemill.report.drawing import GREY, RED, WHOLE_NUMBERS, canvas, known, number, text
+from tracemill.units import shortened
+
+
+def _draw(found: list[Row]) -> Drawing:
+    first = found[0]
+    has_anomaly = first["first_bad_step"] is not None
+    keys = ("step", "attempt", "rank", "value", "is_anomaly", "has_nonfinite")
+    rows = [{key: row[key] for key in keys} | {"layer": shortened(row["layer"], 120)} for row in found]
+    values = [row["value"] for row in found if row["value"] is not None]
+    is_wide = bool(values) and min(values) > 0 and max(values) > 100 * min(values)
+    quantity = " ".join(filter(None, (first["tensor"], first["stat"]))) or "value"
+    base = canvas().encode(
+        x=alt.X("step:Q", title="step", axis=WHOLE_NUMBERS),
+        y=alt.Y(
+            "value:Q",
+            title=f"{shortened(quantity, 40)} (magnitude)",
+            scale=alt.Scale(type="log" if is_wide else "linear"),
+        ),
+        detail=["layer:N", "attempt:N"],
+        tooltip=known(rows, text("layer"), text("rank"), text("step"), number("value", "magnitude", ".4~g")),
+    )
+    if not has_anomaly:
+        picture = base.mark_line(point={"size": 14}, strokeWidth=1.2).encode(color=alt.Color("layer:N", title=None))
+        return Drawing(
+            picture, rows, "No series left its own history. These are the layers that reach the largest values."
+        )
+
+    start = first["first_bad_step"] if first["last_good_step"] is None else first["last_good_step"]
+    onset = alt.Chart(alt.InlineData([{"from": start, "to": first["first_bad_step"]}]))
+    others, culprit = (base.transform_filter(test) for test in ("!datum.is_anomaly", "datum.is_anomaly"))
+    broken = canvas().transform_filter("datum.is_anomaly && datum.has_nonfinite")
+    picture = alt.layer(
+        onset.mark_rect(color=RED, opacity=0.12).encode(x="from:Q", x2="to:Q"),
+        onset.mark_rule(color=RED, strokeDash=[4, 3]).encode(x="to:Q"),
+        others.mark_line(color=GREY, point={"color": GREY, "size": 10}, strokeWidth=1),
+        culprit.mark_line(color=RED, point={"color": RED, "size": 24}, strokeWidth=2),
+        broken.mark_point(color=RED, shape="cross", filled=True, size=70, y=0).encode(
+            x="step:Q", tooltip=[text("layer"), text("step"), text("has_nonfinite", "NaN or infinite")]
+        ),
+    )
+    layer = next((row["layer"] for row in rows if row["is_anomaly"]), "")
+    when = f"between steps {start} and" if start != first["first_bad_step"] else "at step"
+    note = f"Red is {layer}, which went wrong {when} {first['first_bad_step']}; grey is the same in other layers."
+    if any(row["is_anomaly"] and row["has_nonfinite"] for row in rows):
+        note += " A cross is NaN or infinity."
+    return Drawing(picture, rows, note)
+
+
+STATISTICS = ChartKind(
+    "statistics",
+    "Statistics by step",
+    """WITH lines AS (SELECT * FROM tensor_stats WHERE {chosen}),
+anomalies AS (SELECT * FROM first_anomaly WHERE {chosen}),
+-- The anomaly's statistic, else a magnitude.
+shown AS (
+    SELECT run, rank, tensor, stat, layer AS bad_layer, last_good_step, first_bad_step FROM anomalies
+    UNION ALL BY NAME
+    SELECT * FROM (SELECT DISTINCT run, rank, tensor, stat FROM lines ANTI JOIN anomalies USING (run))
+    QUALIFY row_number() OVER (PARTITION BY run ORDER BY
+        list_position(['cur_amax', 'max', 'l2_norm', 'std'], stat), tensor = 'weight', tensor, stat, rank) = 1
+),
+series AS (
+    SELECT *,
+        coalesce(layer = bad_layer, false) AS is_anomaly,
+        max(abs(value)) FILTER (isfinite(value)) OVER (PARTITION BY lines.run, layer) AS peak,
+        -- At most 200 points a line.
+        1 + (max(step) OVER (PARTITION BY lines.run) - min(step) OVER (PARTITION BY lines.run)) // 200 AS stride
+    FROM lines
+    JOIN shown ON shown.run = lines.run
+        AND (shown.rank, shown.tensor, shown.stat) IS NOT DISTINCT FROM (lines.rank, lines.tensor, lines.stat)
+)
+SELECT
+    run, rank, tensor, stat, last_good_step, first_bad_step, layer, is_anomaly, attempt, max(step) AS step,
+    max(abs(value)) FILTER (isfinite(value)) AS value, bool_or(NOT isfinite(value)) AS has_nonfinite
+FROM series
+GROUP BY run, rank, tensor, stat, last_good_step, first_bad_step, layer, is_anomaly, attempt, peak,
+    series.step // stride
+QUALIFY dense_rank() OVER (PARTITION BY run ORDER BY NOT is_anomaly, peak DESC, layer) <= 8
+ORDER BY run, layer, attempt, 10""",
+    _draw,
+)

@@ -1,0 +1,79 @@
+"""The tables of the report and of a lake's summary in a notebook."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from tracemill.lake.database import Database, Row
+from tracemill.units import for_people, heading, shortened
+
+TEMPLATES = Environment(
+    loader=PackageLoader("tracemill.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+MOST_ROWS = 300
+
+
+@dataclass(frozen=True)
+class Table:
+    headings: list[str]
+    is_number: list[bool]
+    cells: list[list[str]]
+    left_out: int
+
+    @classmethod
+    def of(cls, rows: Sequence[Row], most: int = MOST_ROWS) -> "Table":
+        """In human units, without the columns that are empty throughout."""
+        columns = [column for column in (rows[0] if rows else ()) if any(row[column] is not None for row in rows)]
+        return cls(
+            [heading(column).replace("_", " ") for column in columns],
+            [not any(isinstance(row[column], str) for row in rows) for column in columns],
+            [[shortened(for_people(column, row[column]), 600) for column in columns] for row in rows[:most]],
+            max(0, len(rows) - most),
+        )
+
+
+def run_rows(database: Database, runs: Collection[str] | None) -> list[Row]:
+    return database.rows(
+        """SELECT run, array_to_string(formats, ', ') AS formats, files, nullif(ranks, 0) AS ranks, size_bytes,
+                nullif(problems, 0) AS problems,
+                nullif(array_to_string([t.key || '=' || t.value FOR t IN map_entries(tags)], ', '), '') AS tags
+            FROM runs WHERE $1::VARCHAR[] IS NULL OR run IN $1 ORDER BY run""",
+        None if runs is None else list(runs),
+    )
+
+
+def problem_rows(database: Database, runs: Collection[str]) -> list[Row]:
+    """What was lost, repaired or skipped, worst first. A page may be sent on, so paths are cut short."""
+    rows = database.rows(
+        """WITH problems AS (
+                SELECT run, path, status AS what, regexp_replace(message, '\\d+', '', 'g') AS kind, 1 AS count,
+                    message
+                FROM sources WHERE status IN ('failed', 'skipped')
+                UNION ALL
+                SELECT run, path, CASE severity WHEN 'error' THEN 'lost' WHEN 'warning' THEN 'repaired or assumed'
+                    ELSE 'noted' END, code, count, message
+                FROM diagnostics
+            )
+            SELECT what, run, count(*) AS files, sum(count)::BIGINT AS times, min(path) AS first_file,
+                arg_min(message, path) AS cause
+            FROM problems WHERE run IN ? GROUP BY run, what, kind
+            ORDER BY list_position(['failed', 'lost', 'repaired or assumed', 'skipped'], what), run, first_file, kind""",
+        list(runs),
+    )
+    return [row | {"first_file": "/".join(PurePath(row["first_file"]).parts[-2:])} for row in rows]
+
+
+def lake_summary(database: Database) -> str:
+    """Quick on any lake, as it reads only the manifest."""
+    runs = run_rows(database, None)
+    shown = {row["run"] for row in runs}
+    comparisons = [c for c in database.manifest.comparisons if {c.reference, c.target} <= shown]
+    return TEMPLATES.get_template("lake.html").render(
+        name=database.store.root.name, count=len(runs), runs=Table.of(runs, 30), comparisons=comparisons[:10]
+    )

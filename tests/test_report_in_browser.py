@@ -1,0 +1,73 @@
+"""The page in headless Chromium, offline. These skip where no Chromium is on the PATH."""
+
+import shutil
+
+import pytest
+
+import report_lakes
+from report_lakes import HOSTILE
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
+
+
+@pytest.fixture
+def visit():
+    """Open a page and wait for its charts. A request, or anything on the console, fails the test."""
+    noise = []
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu", "--disable-quic"])
+        tab = browser.new_context(offline=True, viewport={"width": 1000, "height": 800}).new_page()
+        tab.on("console", lambda message: noise.append(message.text))
+        tab.on("pageerror", noise.append)
+
+        def go(path):
+            tab.on("request", lambda request: request.url == path.as_uri() or noise.append(request.url))
+            tab.goto(path.as_uri())
+            tab.wait_for_function("!document.querySelector('figure:not([data-state=drawn])')", timeout=120_000)
+            assert tab.evaluate("document.documentElement.scrollWidth") <= 1000
+            return tab
+
+        yield go
+        browser.close()
+    assert noise == []
+
+
+def tooltip_of(tab, mark):
+    mark.scroll_into_view_if_needed()
+    mark.hover(force=True)
+    return tab.locator("#vg-tooltip-element.visible").inner_text()
+
+
+def test_every_kind_of_chart_is_drawn_with_tooltips_and_sql(tmp_path, visit):
+    with report_lakes.of_the_samples(tmp_path) as lake:
+        tab = visit(lake.report())
+
+    figures = tab.locator("figure").all()
+    assert len({figure.get_attribute("data-chart") for figure in figures}) == 11
+    assert all(figure.locator(".role-mark path").count() and "SELECT" in figure.text_content() for figure in figures)
+    assert "h.3.mlp.c_fc" in tab.locator("#findings li").first.inner_text()
+    assert "wait caused (ms)" in tooltip_of(tab, tab.locator("[data-chart=stragglers] .role-mark path").first)
+
+
+def test_names_stay_text(tmp_path, visit):
+    with report_lakes.with_hostile_names(tmp_path) as lake:
+        tab = visit(lake.report())
+        assert "<img" not in lake._repr_html_()
+
+    assert HOSTILE in tooltip_of(tab, tab.locator("[data-chart=ops] .role-mark path[aria-label*=hacked]").first)
+    assert tab.locator("figure[data-chart=sqnr], [data-chart=diff], [data-chart=statistics]").count() == 4
+    assert HOSTILE in tab.title() and HOSTILE in tab.locator("#findings").inner_text()
+    assert tab.locator("img, i, td b").count() == 0
+    assert tab.evaluate("window.hacked") is None
+
+
+def test_a_thousand_ranks_and_five_thousand_layers_stay_small_and_show_their_culprits(tmp_path, visit):
+    with report_lakes.large(tmp_path) as lake:
+        tab = visit(report := lake.report())
+
+    assert report.stat().st_size < 5_000_000
+    assert max(figure.bounding_box()["height"] for figure in tab.locator("figure").all()) < 600
+    assert "layers.3333." in tab.locator("[data-chart=sqnr] svg").text_content()
+    assert "rank 700" in tab.locator("[data-chart=stragglers] svg").text_content()
+    assert tab.locator("[data-chart=device_time] .role-mark path").count() == 1024 * 4
