@@ -40,7 +40,8 @@ def make_charts(database: Database, kind: ChartKind, subjects: Sequence[Subject]
     ):
         rows = list(group)
         drawing = kind.draw([{key: value for key, value in row.items() if key not in kind.keys} for row in rows])
-        charts[subject] = Chart(kind.name, kind.title, _sql(kind, [subject]), rows, drawing)
+        if drawing.rows:
+            charts[subject] = Chart(kind.name, kind.title, _sql(kind, [subject]), rows, drawing)
     return charts
 
 

@@ -16,8 +16,9 @@ def _draw(found: list[Row]) -> Drawing:
     values = [row["value"] for row in found if row["value"] is not None]
     is_wide = bool(values) and min(values) > 0 and max(values) > 100 * min(values)
     quantity = " ".join(filter(None, (first["tensor"], first["stat"]))) or "value"
+    step = alt.X("step:Q", title="step", axis=WHOLE_NUMBERS)
     base = canvas().encode(
-        x=alt.X("step:Q", title="step", axis=WHOLE_NUMBERS),
+        x=step,
         y=alt.Y(
             "value:Q",
             title=f"{shortened(quantity, 40)} (magnitude)",
@@ -36,21 +37,24 @@ def _draw(found: list[Row]) -> Drawing:
     onset = alt.Chart(alt.InlineData([{"from": start, "to": first["first_bad_step"]}]))
     others, culprit = (base.transform_filter(test) for test in ("!datum.is_anomaly", "datum.is_anomaly"))
     broken = canvas().transform_filter("datum.is_anomaly && datum.has_nonfinite")
-    picture = alt.layer(
+    layers = [
         onset.mark_rect(color=RED, opacity=0.12).encode(x="from:Q", x2="to:Q"),
         onset.mark_rule(color=RED, strokeDash=[4, 3]).encode(x="to:Q"),
-        others.mark_line(color=GREY, point={"color": GREY, "size": 10}, strokeWidth=1),
-        culprit.mark_line(color=RED, point={"color": RED, "size": 24}, strokeWidth=2),
-        broken.mark_point(color=RED, shape="cross", filled=True, size=70, y=0).encode(
-            x="step:Q", tooltip=[text("layer"), text("step"), text("has_nonfinite", "NaN or infinite")]
-        ),
-    )
+    ]
+    # Vega warns of a layer that has no rows.
+    drawn = {row["is_anomaly"] for row in rows if row["value"] is not None}
+    if False in drawn:
+        layers.append(others.mark_line(color=GREY, point={"color": GREY, "size": 10}, strokeWidth=1))
+    if True in drawn:
+        layers.append(culprit.mark_line(color=RED, point={"color": RED, "size": 24}, strokeWidth=2))
     layer = next((row["layer"] for row in rows if row["is_anomaly"]), "")
     when = f"between steps {start} and" if start != first["first_bad_step"] else "at step"
     note = f"Red is {layer}, which went wrong {when} {first['first_bad_step']}; grey is the same in other layers."
     if any(row["is_anomaly"] and row["has_nonfinite"] for row in rows):
         note += " A cross is NaN or infinity."
-    return Drawing(picture, rows, note)
+        crosses = broken.mark_point(color=RED, shape="cross", filled=True, size=70, y=0)
+        layers.append(crosses.encode(x=step, tooltip=[text("layer"), text("step")]))
+    return Drawing(alt.layer(*layers), rows, note)
 
 
 STATISTICS = ChartKind(

@@ -63,7 +63,8 @@ def problem_rows(database: Database, runs: Collection[str]) -> list[Row]:
             SELECT what, run, count(*) AS files, sum(count)::BIGINT AS times, min(path) AS first_file,
                 arg_min(message, path) AS cause
             FROM problems WHERE run IN ? GROUP BY run, what, kind
-            ORDER BY list_position(['failed', 'lost', 'repaired or assumed', 'skipped'], what), run, first_file, kind""",
+            ORDER BY list_position(['failed', 'lost', 'repaired or assumed', 'skipped'], what),
+                run, first_file, kind""",
         list(runs),
     )
     return [row | {"first_file": "/".join(PurePath(row["first_file"]).parts[-2:])} for row in rows]

@@ -55,7 +55,11 @@ def _draw_iterations(found: list[Row]) -> Drawing:
             text("samples"),
         ]
     base = base.encode(tooltip=known(rows, *tooltips))
-    line = base.mark_line(point=True, strokeWidth=1.5).encode(y=alt.Y("median_ns:Q", title=unit.title(basis)))
+    line = base.mark_line(point=True, strokeWidth=1.5).encode(
+        y=alt.Y(
+            "median_ns:Q", title=unit.title(basis), scale=alt.Scale(domainMax=1.1 * max(row["max_ns"] for row in rows))
+        )
+    )
     spread = base.mark_rule(opacity=0.35, strokeWidth=3).encode(y="min_ns:Q", y2="max_ns:Q")
     note = "A period runs from one step's finish to the next one's." if "period" in basis else ""
     if is_pooled:
