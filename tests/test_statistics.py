@@ -43,6 +43,7 @@ HEALTHY = {
     "floor": {"a_gradient_std": [0, 0.0001, 0, 0, 0, 0, 0.0003, 0]},
     "mean": {"a_output_mean": jump(0.001, 0.5), "a_output_dynamic_range": jump(10, INF)},
     "min_crosses_zero": {"a_weight_min": [0.5, 0.4, 0.3, 0.2, 0.1, 0, -0.1], "a_weight_max": [1] * 7},
+    "negative_share": {"a_activation_underflows%": [-1.25, 3.5]},
     "zero_start": {"a_weight_l1_norm": [i * i for i in range(12)]},
 }
 FAULTY = {

@@ -86,4 +86,4 @@ found AS (
         array_to_string(min(rank, 8), ', '), if(count(*) > 8, ', ...', ''))
     FROM missing_ranks GROUP BY run
 )
-SELECT * FROM found ORDER BY effect DESC NULLS LAST, run, kind, finding;
+SELECT * FROM found ORDER BY effect DESC NULLS LAST, kind NOT IN ('divergence', 'anomaly', 'wrong_op'), run, kind, finding;

@@ -30,9 +30,11 @@ SELECT
     coalesce(contains(tensor, 'grad'), false) AS is_gradient,
     CASE
         WHEN NOT isfinite(magnitude) THEN NULL
+        -- Some writers log a negative percentage, which says nothing of the true one.
+        WHEN kind IN ('underflow', 'overflow') AND largest < 0 THEN NULL
         -- A point is added to each side, so that a few elements more or less do not count.
         WHEN kind IN ('underflow', 'overflow')
-            THEN ln((least(greatest(largest, 0), 100) + 1) / (101 - least(greatest(largest, 0), 100)))
+            THEN ln((least(largest, 100) + 1) / (101 - least(largest, 100)))
         -- Adding the resolution keeps rounding from looking like a large ratio.
         WHEN kind IN ('peak', 'size', 'scale') THEN ln(magnitude + resolution)
     END AS level
