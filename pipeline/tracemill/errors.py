@@ -24,11 +24,21 @@ class BadInputError(TracemillError):
     """A dump cannot be read. The message gives the cause; whoever catches it adds the file's name."""
 
 
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that was most likely meant, if any is close."""
+    by_lowered = {choice.lower(): choice for choice in sorted(known, reverse=True)}
+    name = name.lower()
+    # Tables drop a column's unit from its heading, so `dur` is what people have seen of `dur_ns`.
+    completions = [choice for choice in by_lowered if choice == name or choice.startswith(f"{name}_")]
+    matches = sorted(completions, key=lambda choice: (len(choice), choice)) or get_close_matches(name, by_lowered, n=1)
+    return by_lowered[matches[0]] if matches else None
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:
     """Build the error for a name that does not exist, with the nearest one that does."""
     choices = sorted(known)
-    if nearest := get_close_matches(name, choices, n=1):
-        hint = f"Did you mean '{nearest[0]}'?"
+    if meant := nearest(name, choices):
+        hint = f"Did you mean '{meant}'?"
     elif choices:
         hint = f"There are: {', '.join(choices[:12])}{', ...' if len(choices) > 12 else '.'}"
     else:

@@ -63,7 +63,7 @@ def shortened_apart(names: Iterable[str], length: int = 70) -> dict[str, str]:
             if len(alike) > 1:
                 forms = [plainer_forms(name)[-1] for name in alike]
                 forms = forms if len(set(forms)) > 1 else alike
-                shared = os.path.commonprefix(forms)
+                shared = os.path.commonprefix(forms)  # noqa: RUF071 (not paths)
                 start = max(len(re.sub(r"[^\W_]{1,12}$", "", shared)), len(shared) - head)
                 for name, form in zip(alike, forms, strict=True):
                     rest = form[max(0, min(start, len(form) - (length - head - 1))) :]

@@ -5,13 +5,14 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from tracemill.cli.completion import run_names
 from tracemill.cli.options import JobsOption, LakeOption, MemoryLimitOption, SchedulerOption
 from tracemill.compare.options import DEFAULT_ATOL, DEFAULT_RTOL, PRECISIONS, CompareOptions
 
 
 def compare(
-    reference: Annotated[str, Argument(help="The run that is taken to be right.")],
-    target: Annotated[str, Argument(help="The run under test.")],
+    reference: Annotated[str, Argument(help="The run that is taken to be right.", autocompletion=run_names)],
+    target: Annotated[str, Argument(help="The run under test.", autocompletion=run_names)],
     atol: Annotated[float, Option(help="A value is outside if its error > atol + rtol * |reference|.")] = DEFAULT_ATOL,
     rtol: Annotated[float, Option(help="See --atol.")] = DEFAULT_RTOL,
     target_layout: Annotated[
@@ -28,9 +29,16 @@ def compare(
         Option("--map", "--mapping", metavar="FILE", help="JSON or CSV that takes reference names to target names."),
     ] = None,
     reference_timing: Annotated[
-        str | None, Option(metavar="RUN", help="Take the reference's times from this run, since dumping slows a run.")
+        str | None,
+        Option(
+            metavar="RUN",
+            help="Take the reference's times from this run, since dumping slows a run.",
+            autocompletion=run_names,
+        ),
     ] = None,
-    target_timing: Annotated[str | None, Option(metavar="RUN", help="Take the target's times from this run.")] = None,
+    target_timing: Annotated[
+        str | None, Option(metavar="RUN", help="Take the target's times from this run.", autocompletion=run_names)
+    ] = None,
     fail_on_divergence: Annotated[
         bool, Option("--fail-on-divergence", help="Exit with 1 on a fault, or a pair that cannot be compared.")
     ] = False,

@@ -1,34 +1,48 @@
 """The commands for finding one's way in a lake."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from tracemill.cli.options import FormatOption, LakeOption, MemoryLimitOption, OutputOption, parse_tags
-from tracemill.errors import unknown_name
+from tracemill.cli.completion import run_names, view_names
+from tracemill.cli.options import FormatOption, LakeOption, MemoryLimitOption, OutputFormat, OutputOption, parse_tags
+from tracemill.errors import UsageError
 
 
 def query(
-    sql: Annotated[str, Argument(help="DuckDB SQL over the views.")],
+    sql: Annotated[
+        str | None, Argument(help="DuckDB SQL over the views. [default: standard input; on a terminal, a prompt]")
+    ] = None,
+    file: Annotated[Path | None, Option("--file", metavar="FILE", help="Read the SQL from this file.")] = None,
     output_format: FormatOption = None,
     output: OutputOption = None,
     memory_limit: MemoryLimitOption = None,
     lake: LakeOption = None,
 ) -> None:
-    """Run SQL on the lake.
+    """Run SQL on the lake, and print the last result. Without SQL, open a prompt.
 
     Example: tracemill query "SELECT run, iteration_ns FROM iteration_summary" --format csv
     """
     from tracemill.api import Lake
-    from tracemill.cli.output import write_query
+    from tracemill.cli.output import write_typed_query
+    from tracemill.cli.sql_input import given_sql
 
+    text = given_sql(sql, file)
+    if text is None and (output or output_format is OutputFormat.PARQUET):
+        raise UsageError("The prompt writes no file. Give the SQL as an argument, or with --file.")
     with Lake(lake, memory_limit=memory_limit) as opened:
-        write_query(opened.database, sql, [], output_format, output)
+        if text is None:
+            from tracemill.cli.prompt import converse
+
+            converse(opened.database, output_format)
+        else:
+            write_typed_query(opened.database, text, output_format, output)
 
 
 def show(
-    view: Annotated[str, Argument(help="A name from `tracemill views`.")],
-    run: Annotated[str | None, Option(metavar="NAME", help="Only this run.")] = None,
+    view: Annotated[str, Argument(help="A name from `tracemill views`.", autocompletion=view_names)],
+    run: Annotated[str | None, Option(metavar="NAME", help="Only this run.", autocompletion=run_names)] = None,
     output_format: FormatOption = None,
     output: OutputOption = None,
     memory_limit: MemoryLimitOption = None,
@@ -56,37 +70,30 @@ def runs(
     Example: tracemill runs --format json
     """
     from tracemill.api import Lake
-    from tracemill.cli.output import write_query
+    from tracemill.cli.listings import write_runs
 
     wanted = parse_tags(tags)
-    # For people, the roots would push the table past 80 columns.
-    columns = "*" if output_format or output else "* EXCLUDE (roots) REPLACE (nullif(tags, MAP {}) AS tags)"
-    sql = f"SELECT {columns} FROM runs WHERE {' AND '.join(['true', *['tags[?] = ?'] * len(wanted)])}"
     with Lake(lake) as opened:
-        write_query(opened.database, sql, [text for tag in wanted.items() for text in tag], output_format, output)
+        write_runs(opened.database, wanted, output_format, output)
 
 
 def views(
-    name: Annotated[str | None, Argument(help="Describe this view's columns.")] = None, lake: LakeOption = None
+    name: Annotated[str | None, Argument(help="Describe this view's columns.", autocompletion=view_names)] = None,
+    lake: LakeOption = None,
 ) -> None:
     """List the views, or describe one.
 
     Example: tracemill views iterations
     """
-    from tracemill.cli.terminal import print_definitions, say
-    from tracemill.lake.catalog import public_views
+    from tracemill.cli.listings import print_views
 
-    catalog = public_views()
-    if name is None:
-        print_definitions({view.name: view.summary for view in catalog.values()})
-    elif name in catalog:
-        say(f"{catalog[name].description}\n")
-        print_definitions(catalog[name].columns)
-    else:
-        raise unknown_name("view", name, catalog)
+    print_views(name)
 
 
-def remove(names: Annotated[list[str], Argument(metavar="RUN...")], lake: LakeOption = None) -> None:
+def remove(
+    names: Annotated[list[str], Argument(metavar="RUN...", help="The runs to forget.", autocompletion=run_names)],
+    lake: LakeOption = None,
+) -> None:
     """Forget runs, with their comparisons. The dumps are not touched.
 
     Example: tracemill remove gloo_2rank

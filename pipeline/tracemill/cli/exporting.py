@@ -5,11 +5,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from tracemill.cli.completion import run_names
 from tracemill.cli.options import LakeOption, MemoryLimitOption
 
 
 def export(
-    run: Annotated[str, Argument(help="A run of Chrome traces.")],
+    run: Annotated[str, Argument(help="A run of Chrome traces.", autocompletion=run_names)],
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="PATH", help="A .json or .json.gz file; for several traces, a folder."),

@@ -14,8 +14,9 @@ from typing import IO
 import duckdb
 
 from tracemill.cli.options import OutputFormat
+from tracemill.cli.sql_input import statements
 from tracemill.cli.terminal import plain, print_table, tell
-from tracemill.errors import QueryError, UsageError
+from tracemill.errors import QueryError, UsageError, unknown_name
 from tracemill.lake.database import Database
 from tracemill.outputs import drafted
 
@@ -26,6 +27,13 @@ Rows = Iterable[Sequence[object]]
 _BY_SUFFIX = {".md": OutputFormat.MARKDOWN} | {f".{name}": OutputFormat(name) for name in ("csv", "json", "parquet")}
 _NEGATIVE_NUMBER = re.compile(r"-(?:\d+\.?\d*(?:[eE][-+]?\d+)?|inf)")
 _STRING_OR_NONFINITE = re.compile(r'"(?:[^"\\]|\\.)*"|(-?(?:nan|inf(?:inity)?))', re.IGNORECASE)
+
+
+def write_typed_query(database: Database, sql: str, format_: OutputFormat | None, output: Path | None) -> None:
+    """`write_query` for a person's SQL, in which a misspelt run is no error and would pass for an empty answer."""
+    write_query(database, sql, [], format_, output)
+    for run in dict.fromkeys(run for statement in statements(sql) for run in database.unknown_runs(statement)):
+        tell(str(unknown_name("run", run, database.manifest.runs)), "yellow")
 
 
 def write_query(
@@ -58,6 +66,8 @@ def _rows(result: duckdb.DuckDBPyConnection) -> Iterator[Sequence[object]]:
 
 def _write_table(columns: list[str], result: duckdb.DuckDBPyConnection, file: IO[str]) -> None:
     rows = result.fetchmany(TABLE_ROWS + 1)
+    if not rows and columns in (["Count"], ["Success"]):
+        return  # What DuckDB answers to CREATE and SET.
     print_table(columns, rows[:TABLE_ROWS], file)
     if len(rows) > TABLE_ROWS:
         tell(f"These are the first {TABLE_ROWS} rows. --format csv gives them all.")

@@ -1,5 +1,6 @@
 """Print for people. Text from dumps and users is never taken for markup or for terminal codes."""
 
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tracemill.lake.manifest import printable
-from tracemill.units import for_people, heading
+from tracemill.units import for_people, heading, shortened_apart
 
 # In a pipe there is no width to fit, and a cut name cannot be searched for.
 _UNLIMITED_WIDTH = 100_000
@@ -29,7 +30,13 @@ def plain(text: str) -> str:
 def console(file: IO[str] | None = None) -> Console:
     file = file or sys.stdout
     return Console(
-        file=file, markup=False, emoji=False, highlight=False, width=None if file.isatty() else _UNLIMITED_WIDTH
+        file=file,
+        markup=False,
+        emoji=False,
+        highlight=False,
+        # Left to itself, Rich would still send the codes for bold and dim.
+        color_system=None if os.environ.get("NO_COLOR") else "auto",
+        width=None if file.isatty() else _UNLIMITED_WIDTH,
     )
 
 
@@ -43,7 +50,8 @@ def tell(text: str, style: str = "") -> None:
 
 
 def complain(text: str) -> None:
-    tell(f"Error: {text}", "red")
+    # Not wrapped, so that a caret stays under its place in the SQL, and a path can be copied.
+    console(sys.stderr).print(Text(plain(f"Error: {text}"), "red"), soft_wrap=True)
 
 
 def print_table(
@@ -62,8 +70,9 @@ def print_table(
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for title, width, holds_text in zip(headings, widths, is_text, strict=True):
         table.add_column(Text(plain(title)), width=width, no_wrap=True, justify="left" if holds_text else "right")
+    short = [shortened_apart([row[index] for row in cells], width) for index, width in enumerate(widths)]
     for row in cells:
-        table.add_row(*(Text(_end_of_path(cell, width)) for cell, width in zip(row, widths, strict=True)))
+        table.add_row(*(Text(texts[cell]) for cell, texts in zip(row, short, strict=True)))
     _print_trimmed(out, table, indent)
 
 
@@ -107,11 +116,6 @@ def _print_trimmed(out: Console, table: Table, indent: int) -> None:
         text = Text.assemble(" " * indent, *((segment.text, segment.style or "") for segment in line))
         text.rstrip()
         out.print(text, no_wrap=True)
-
-
-def _end_of_path(cell: str, width: int) -> str:
-    """Paths differ at their ends, so it is the start that gives way."""
-    return f"…{cell[1 - width :]}" if cell.startswith("/") and len(cell) > width else cell
 
 
 def _cell(column: str, value: object) -> str:

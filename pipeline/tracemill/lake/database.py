@@ -16,9 +16,10 @@ import duckdb
 from filelock import BaseFileLock, FileLock
 
 from tracemill.errors import QueryError, UsageError, unknown_name
-from tracemill.lake.catalog import all_views, public_views, tables_behind, views_behind
+from tracemill.lake.catalog import all_views, tables_behind, views_behind
+from tracemill.lake.explanations import explained
 from tracemill.lake.manifest import Manifest
-from tracemill.lake.run_filter import Parameters, filtered_runs
+from tracemill.lake.run_filter import Node, Parameters, filtered_runs, named_runs
 from tracemill.lake.script import bindings, empty_relations, sql_text, unbindings
 from tracemill.lake.store import Store
 
@@ -83,7 +84,7 @@ class Database:
             except duckdb.InterruptException:
                 raise KeyboardInterrupt from None
             except duckdb.Error as error:
-                raise QueryError(_explained(error)) from None
+                raise QueryError(explained(error, sql or "", self.manifest.runs)) from None
             except RuntimeError as error:
                 # This is how DuckDB reports a Ctrl-C that it noticed itself.
                 if str(error) != "Query interrupted":
@@ -95,13 +96,18 @@ class Database:
         """`current`, for this one query alone: if it asks for some runs, the others' files are not opened."""
         runs = None
         if self._may_narrow:
-            parse = f"SELECT json_serialize_sql({sql_text(sql)}, skip_empty := true, skip_null := true)"
             with suppress(duckdb.Error, RecursionError):
-                tree = json.loads(self._connection.execute(parse).fetchall()[0][0])
+                tree = self._parsed(sql)
                 self._may_narrow = not tree["error"] or tree["error_type"] == "parser"
                 runs = filtered_runs(tree, parameters)
         # In a lake of these runs alone there is nothing to gain, and binding again has its cost.
         return self.current(sql, runs if runs and self.manifest.runs.keys() - runs else None)
+
+    def unknown_runs(self, sql: str) -> list[str]:
+        """The names that a statement's conditions on `run` ask for, and that the lake did not have when it ran."""
+        with suppress(duckdb.Error, RecursionError):
+            return sorted(named_runs(self._parsed(sql)) - self.manifest.runs.keys())
+        return []
 
     def rows(self, sql: str, *parameters: object) -> list[Row]:
         return list(self.stream(sql, *parameters))
@@ -126,6 +132,11 @@ class Database:
     def close(self) -> None:
         self._connection.close()
         self._clean_up()
+
+    def _parsed(self, sql: str) -> Node:
+        parse = f"SELECT json_serialize_sql({sql_text(sql)}, skip_empty := true, skip_null := true)"
+        tree: Node = json.loads(self._connection.execute(parse).fetchall()[0][0])
+        return tree
 
     def _define(self, sql: str | None) -> None:
         for view in all_views().values() if sql is None or _LISTS_VIEWS.search(sql) else views_behind(sql):
@@ -182,18 +193,3 @@ def _sweep_spills() -> None:
             if any(folder.glob("duckdb_*")) or time.time() - status.st_mtime > 60:
                 with FileLock(folder / "lock", blocking=False):
                     shutil.rmtree(folder, ignore_errors=True)
-
-
-def _explained(error: duckdb.Error) -> str:
-    message = str(error)
-    if isinstance(error, duckdb.OutOfMemoryException):
-        return (
-            f"{message.splitlines()[0]}\nRaise --memory-limit, or ask for one run at a time. "
-            f"Queries spill to {tempfile.gettempdir()}; if that is full, set $TMPDIR to a larger disk."
-        )
-    if missing := re.search(r"Table with name \"?(\w+)\"? does not exist", message):
-        return str(unknown_name("view", missing[1], public_views()))
-    is_about_a_file = isinstance(error, duckdb.IOException | duckdb.InvalidInputException)
-    if is_about_a_file and re.search(r"/(?:data/run=|comparisons/)", message):
-        return f"{message}\nA file of the lake is missing or damaged. Remove that run, and ingest it again."
-    return message

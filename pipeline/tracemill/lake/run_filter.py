@@ -4,13 +4,15 @@ DuckDB does not carry a filter on `run` through every join and shared subquery o
 parse tree, from `json_serialize_sql`. Whatever is not plainly one view filtered by run gives None.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tracemill.lake.catalog import public_views
 
 Parameters = Sequence[object] | Mapping[str, object] | None
 Node = dict[str, Any]
+
+_RUN_COLUMNS = ("run", "reference_run", "target_run")
 
 
 def filtered_runs(tree: Node, parameters: Parameters) -> frozenset[str] | None:
@@ -20,7 +22,7 @@ def filtered_runs(tree: Node, parameters: Parameters) -> frozenset[str] | None:
     table = select.get("from_table", {})
     view = public_views().get(table.get("table_name", "").lower())
     is_one_view = view and "run" in view.columns and "column_name_alias" not in table and not select.get("cte_map")
-    if not is_one_view or _has_subquery(select):
+    if not is_one_view or any("subquery" in node for node in _nodes(select)):
         return None
     where = select.get("where_clause", {})
     named = parameters if isinstance(parameters, Mapping) else {str(n): v for n, v in enumerate(parameters or (), 1)}
@@ -38,6 +40,20 @@ def filtered_runs(tree: Node, parameters: Parameters) -> frozenset[str] | None:
     return None
 
 
+def named_runs(tree: Node) -> set[str]:
+    """Every text that a query over the views tests a column of run names against, wherever it does so."""
+    nodes = list(_nodes(tree))
+    if public_views().keys().isdisjoint(str(node.get("table_name", "")).lower() for node in nodes):
+        return set()
+    names: set[str] = set()
+    for node in nodes:
+        if node.get("type") in ("COMPARE_EQUAL", "COMPARE_NOTEQUAL", "COMPARE_IN", "COMPARE_NOT_IN"):
+            sides = node.get("children") or [node["left"], node["right"]]
+            if any(side.get("column_names", [""])[-1].lower() in _RUN_COLUMNS for side in sides):
+                names.update(name for side in sides if (name := _text(side, {})) is not None)
+    return names
+
+
 def _text(node: Node, parameters: Mapping[str, object]) -> str | None:
     if node.get("class") == "PARAMETER":
         value = parameters.get(node["identifier"])
@@ -47,7 +63,11 @@ def _text(node: Node, parameters: Mapping[str, object]) -> str | None:
     return value if isinstance(value, str) else None
 
 
-def _has_subquery(node: object) -> bool:
-    if isinstance(node, dict):
-        return "subquery" in node or any(map(_has_subquery, node.values()))
-    return isinstance(node, list) and any(map(_has_subquery, node))
+def _nodes(tree: object) -> Iterator[Node]:
+    pending = [tree]
+    while pending:
+        if isinstance(item := pending.pop(), dict):
+            yield item
+            pending.extend(item.values())
+        elif isinstance(item, list):
+            pending.extend(item)
