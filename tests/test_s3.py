@@ -154,7 +154,7 @@ def test_what_cannot_be_listed_is_refused_with_the_cause(server, bucket, lake_pa
     server.faults += ["403 AccessDenied"] * 2
     assert "access is denied" in refusal(f"{bucket.url}/job")
     monkeypatch.setitem(sys.modules, "botocore", None)
-    assert "tracemill[s3]" in refusal(bucket.url)
+    assert ".[s3]" in refusal(bucket.url)
     assert not lake_path.exists()
 
 

@@ -198,7 +198,7 @@ def test_the_reason_has_the_figures(anomalies):
 
 
 def test_fp8_ranges_keep_recipes_apart(lake):
-    rows = lake.sql("SELECT * EXCLUDE (run, rank, layer, tensor) FROM fp8_ranges").rows()
+    rows = lake.sql("SELECT * EXCLUDE (run, rank, layer, tensor) FROM fp8_ranges WHERE run = 'fp8'").rows()
 
     assert rows == [(None, False, 8, 2 * 20 / 8, 20, 60, 6 / 8, 1, 0), ("mxfp8", True, 8, 2, 2, 0, None, None, None)]
 

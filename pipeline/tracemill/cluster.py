@@ -134,7 +134,7 @@ def _distributed() -> Any:
     try:
         return import_module("distributed")
     except ImportError:
-        raise UsageError("--scheduler needs Dask. Install it with: pip install 'tracemill[cluster]'") from None
+        raise UsageError("--scheduler needs Dask. In tracemill's folder, run: pip install '.[cluster]'") from None
 
 
 def _version() -> str:

@@ -123,7 +123,7 @@ def _request(call: Callable[[Any], _T]) -> _T:
         from botocore import exceptions
         from urllib3.exceptions import HTTPError
     except ImportError:
-        raise UsageError("Reading s3:// URLs needs boto3. Install it with: pip install 'tracemill[s3]'") from None
+        raise UsageError("Reading s3:// URLs needs boto3. In tracemill's folder, run: pip install '.[s3]'") from None
 
     broken = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError)
     for attempt in range(ATTEMPTS):
