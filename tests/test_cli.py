@@ -13,6 +13,7 @@ import pytest
 from builders import step, write_trace
 from tracemill.cli.main import main
 from tracemill.cli.terminal import print_table
+from tracemill.errors import QueryError
 from tracemill.lake.catalog import public_views
 from tracemill.lake.store import Store
 
@@ -92,6 +93,20 @@ def test_a_partial_file_fails_only_strict_also_when_it_is_unchanged(cli, dumps):
         (["query", "SELECT INTERVAL 1 DAY", "--output", "a.parquet"], 1, "cast it"),
         (["query", ""], 2, "empty"),
         (["query", "SELEC 1"], 1, "syntax error"),
+        (["query", "/* nothing */"], 2, "empty"),
+        (["query", "--file", "missing.sql"], 2, "Cannot read missing.sql"),
+        (["query", "SELECT 1", "--file", "a.sql"], 2, "not both"),
+        (["query", "SELECT '\udcff'"], 2, "not UTF-8"),
+        (["query", "SELECT nmae FROM events"], 1, "No column of events is named 'nmae'. Did you mean 'name'?"),
+        (["query", "SELECT dur FROM events"], 1, "Did you mean 'dur_ns'?"),
+        (["query", "SELECT e.nmae FROM events e"], 1, "Did you mean 'name'?"),
+        (["query", "SELECT * EXCLUDE (nmae) FROM events"], 1, "Did you mean 'name'?"),
+        (["query", "FROM events JOIN iterations USING (sourceid)"], 1, "Did you mean 'source_id'?"),
+        (["query", "SELECT run FROM events GROUP BY run HAVING dur_sn > 1"], 1, "Did you mean 'dur_ns'?"),
+        (["query", "SELECT totl FROM (SELECT 1 AS total)"], 1, "Did you mean 'total'?"),
+        (["query", "SELECT busbw_gb_s FROM events"], 1, "It is in collectives"),
+        (["query", "SELECT name FROM (SELECT run FROM events)"], 1, '"name" not found'),
+        (["query", "CREATE VIEW mine AS SELECT 1; FROM mien"], 1, "Did you mean 'mine'?"),
     ],
 )
 def test_errors_say_the_cause(cli, lake_path, arguments, code, message):
@@ -118,6 +133,53 @@ def test_show_runs_and_remove_use_the_lake_from_the_environment(cli, dumps, lake
 def test_views_need_no_lake(cli):
     assert [line.split()[0] for line in cli("views").out.splitlines()] == list(public_views())
     assert "period_ns" in cli("views", "iterations").out
+
+
+def test_views_finds_a_column(cli):
+    assert "\ncollectives " in cli("views", "busbw_gb_s").out
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_a_file_of_statements_gives_its_last_result(query, tmp_path, encoding):
+    sql = "-- one; two\r\nCREATE VIEW v AS SELECT 'é;' AS a;\r\nSELECT 1;\r\n/* ; */ FROM v; -- end"
+    (tmp_path / "a.sql").write_bytes(sql.encode(encoding))
+
+    assert query("--file", "a.sql", "-f", "csv").out == "a\né;\n"
+    assert "Give it with --file" in query("a.sql").err
+
+
+@pytest.mark.parametrize("arguments", [[], ["-"], ["--file", "-"]])
+def test_sql_comes_from_standard_input(query, monkeypatch, arguments):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"SELECT 6 * 7 AS a\n")))
+
+    assert query(*arguments, "-f", "csv").out == "a\n42\n"
+
+
+@pytest.mark.parametrize(
+    ("sql", "warns"),
+    [
+        ("SELECT run FROM events WHERE run = 'dump'", True),
+        ("SELECT run FROM events e JOIN runs USING (run) WHERE 'dump' = e.run", True),
+        ("SET threads = 1; SELECT op FROM op_precision WHERE target_run IN ('dumps', 'dump')", True),
+        ("SELECT run FROM events WHERE run = 'dumps' AND name = 'dump'", False),
+        ("SELECT run FROM (SELECT 'a' AS run) WHERE run = 'dump'", False),
+    ],
+)
+def test_a_misspelt_run_in_sql_is_a_warning(cli, dumps, load, sql, warns):
+    write_trace(dumps / "a.json", [step(0, 0, 10)])
+    load(dumps)
+
+    done = cli("query", sql, "-f", "json")
+
+    assert (done.returncode, done.out) == (0, "[]\n")
+    assert done.err == ("No run is named 'dump'. Did you mean 'dumps'?\n" if warns else "")
+
+
+def test_the_library_explains_a_run_in_double_quotes(dumps, load):
+    write_trace(dumps / "a.json", [step(0, 0, 10)])
+
+    with pytest.raises(QueryError, match="Text takes single quotes: 'dumps'"):
+        load(dumps).sql('FROM events WHERE run = "dumps"')
 
 
 def test_json_is_strict_and_exact(query):

@@ -29,8 +29,8 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
     by_lowered = {choice.lower(): choice for choice in sorted(known, reverse=True)}
     name = name.lower()
     # Tables drop a column's unit from its heading, so `dur` is what people have seen of `dur_ns`.
-    completions = [choice for choice in by_lowered if choice == name or choice.startswith(f"{name}_")]
-    matches = sorted(completions, key=lambda choice: (len(choice), choice)) or get_close_matches(name, by_lowered, n=1)
+    longer = sorted((choice for choice in by_lowered if choice.startswith(f"{name}_")), key=lambda c: (len(c), c))
+    matches = get_close_matches(name, by_lowered, 1, cutoff=0.85) or longer or get_close_matches(name, by_lowered, 1)
     return by_lowered[matches[0]] if matches else None
 
 

@@ -32,7 +32,12 @@ def write_runs(
 ) -> None:
     from tracemill.cli.output import write_query
 
-    # For people, the roots would push the table past 80 columns.
-    columns = "*" if format_ or output else "* EXCLUDE (roots) REPLACE (nullif(tags, MAP {}) AS tags)"
+    # For people, more columns would push the table past a width of 80.
+    if format_ or output:
+        columns = "*"
+    elif any(run.tags for run in database.store.read().runs.values()):
+        columns = "* EXCLUDE (roots, sources) REPLACE (nullif(tags, MAP {}) AS tags)"
+    else:
+        columns = "* EXCLUDE (roots, sources, tags)"
     sql = f"SELECT {columns} FROM runs WHERE {' AND '.join(['true', *['tags[?] = ?'] * len(tags)])}"
     write_query(database, sql, [text for tag in tags.items() for text in tag], format_, output)
