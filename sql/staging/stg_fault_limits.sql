@@ -1,16 +1,25 @@
 -- One row a compared pair, with the SQNR below which it counts as a fault. docs/precision.md explains the rule.
 CREATE VIEW stg_fault_limits AS
-WITH RECURSIVE pairs AS (
+WITH RECURSIVE edges AS MATERIALIZED (
+    SELECT comparison_id, pair_id, feeder_id, is_discrete AND feeder_db < 'inf'::DOUBLE AS has_other_indices
+    FROM stg_feeders
+    WHERE is_traced
+),
+-- Rounding breaks a router's near ties another way, and its experts then see other tokens, in another order.
+routes AS (SELECT comparison_id, pair_id, bool_or(has_other_indices) AS is_rerouted FROM edges GROUP BY ALL),
+pairs AS (
     SELECT
         *,
-        -- A few values give too noisy an SQNR to vouch for others.
-        CASE WHEN seq IS NOT NULL AND NOT is_discrete AND finite_count >= 16 THEN judged_db END AS evidence_db
+        -- A few values give too noisy an SQNR to vouch for others, and so do rows in another order.
+        CASE WHEN seq IS NOT NULL AND NOT is_discrete AND finite_count >= 16
+            AND (is_rerouted AND judged_db < 6) IS NOT TRUE THEN judged_db
+        END AS evidence_db
     FROM stg_pairs
+    LEFT JOIN routes USING (comparison_id, pair_id)
     WHERE status = 'compared'
     -- Weights have a precision of their own, and a wrong one shows in its module's output.
     QUALIFY role <> 'parameter' OR bool_and(role = 'parameter') OVER (PARTITION BY comparison_id)
 ),
-edges AS MATERIALIZED (SELECT comparison_id, pair_id, feeder_id FROM stg_feeders WHERE is_traced),
 -- The worst SQNR up to 32 modules upstream. Noise on another branch excuses nothing on this one.
 upstream(comparison_id, pair_id, worst_db, hops) AS (
     SELECT edges.comparison_id, edges.pair_id, min(evidence_db), 1
@@ -33,7 +42,9 @@ histories AS (
             / nullif(sum_squared_error, 0) < 0.05 AND judged_db < 100 AND finite_count >= 16 AS is_scale_error,
         max_abs_error * max_abs_error > 0.5 * sum_squared_error AND finite_count >= 64 AS is_spike,
         count(*) OVER earlier_in_step / count(*) OVER (PARTITION BY comparison_id, step, rank) AS share_before,
-        max(evidence_db) OVER later_in_step AS best_later_db
+        max(evidence_db) OVER later_in_step AS best_later_db,
+        min(if(role = 'output' AND is_rerouted IS NOT NULL, evidence_db, NULL)) OVER earlier_in_step AS forward_db,
+        bool_or(is_rerouted) OVER earlier_in_step AS follows_rerouting
     FROM pairs
     LEFT JOIN stg_comparison_precisions USING (comparison_id)
     LEFT JOIN (SELECT comparison_id, pair_id, min(worst_db) AS upstream_db FROM upstream GROUP BY ALL)
@@ -75,7 +86,13 @@ SELECT
             WHEN history_db >= 100 AND outside_count > greatest(2, finite_count / 4) THEN 1000
             ELSE '-inf'::DOUBLE
         END
-        ELSE least(precision_limit_db, history_limit_db) - if(finite_count < 16, 12, 0) - if(role = 'gradient', 6, 0)
+        WHEN (is_rerouted OR (role = 'gradient' AND follows_rerouting))
+            AND precision_db < 100 AND is_scale_error IS NOT TRUE THEN '-inf'::DOUBLE
+        ELSE least(
+            precision_limit_db, history_limit_db,
+            -- A relative error of e flips about e of a ReLU's gates, each wholly, which halves the decibels.
+            CASE WHEN role = 'gradient' AND is_scale_error IS NOT TRUE THEN forward_db / 2 END
+        ) - if(finite_count < 16, 12, 0) - if(role = 'gradient', 6, 0)
     END AS limit_db,
     coalesce(new_nonfinite_count > 0 OR is_mask_lost OR judged_db < limit_db, false) AS is_fault,
     -- Noise that starts early and never stops is also what quantised weights or TF32 leave in a finer dump.

@@ -157,3 +157,55 @@ def test_mixed_precision_is_no_fault_even_where_the_outputs_are_float32(tmp_path
     assert lake.compare("a", "b")["sqnr_db"].max() < 70
     assert rows(lake, "SELECT DISTINCT dtype FROM tensors") == [("float32",)]
     assert rows(lake, "SELECT op FROM first_divergence") == []
+
+
+class WrongBackward(nn.Module):
+    factor = 1
+
+    def forward(self, x):
+        return x.detach() + (x - x.detach()) * self.factor
+
+
+@pytest.mark.parametrize(("factor", "fault"), [(1, []), (1.1, [("4.grad",)])])
+def test_a_relus_flipped_gates_are_no_fault_but_a_wrong_gradient_is(tmp_path, load, factor, fault):
+    layers = [nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 64), WrongBackward()]
+    model, x = nn.Sequential(*layers), torch.randn(512, 64)
+    dump(tmp_path / "a", model, x, gradients=True)
+    model[5].factor = factor
+    dump(tmp_path / "b", model.half(), x.half(), gradients=True)
+    lake = load(tmp_path / "a", tmp_path / "b")
+
+    # Rounding to float16 alone would leave 74 dB.
+    assert lake.compare("a", "b")["sqnr_db"].min() < 43
+    assert rows(lake, "SELECT op FROM first_divergence") == fault
+
+
+class Router(nn.Linear):
+    def forward(self, x):
+        return super().forward(x).argmax(1)
+
+
+class Experts(nn.Embedding):
+    def forward(self, x, chosen):
+        return x * super().forward(chosen)
+
+
+class Mixture(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem, self.router, self.experts = nn.Linear(32, 32), Router(32, 8), Experts(8, 32)
+
+    def forward(self, x):
+        x = self.stem(x)
+        return self.experts(x, self.router(x))
+
+
+def test_tokens_that_rounding_sends_to_another_expert_are_no_fault(tmp_path, load):
+    model, x = Mixture(), torch.randn(1024, 32)
+    dump(tmp_path / "a", model, x, gradients=True)
+    dump(tmp_path / "b", model.bfloat16(), x.bfloat16(), gradients=True)
+    lake = load(tmp_path / "a", tmp_path / "b")
+    pairs = {row["op"]: row for row in lake.compare("a", "b").iter_rows(named=True)}
+
+    assert pairs["router"]["max_abs_err"] > 0 and pairs["experts"]["sqnr_db"] < 30
+    assert rows(lake, "SELECT op FROM first_divergence") == []

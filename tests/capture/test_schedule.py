@@ -1,5 +1,7 @@
 """What the four tools share."""
 
+import copy
+import pickle
 import tempfile
 
 import pytest
@@ -144,3 +146,66 @@ def test_a_folder_that_cannot_be_written_is_a_warning(make, out):
 def test_a_loop_that_wraps_no_step_is_told(out):
     with pytest.warns(CaptureWarning, match=r"with tool\.step"), Profile(out, Schedule()) as tool:
         tool.step()
+
+
+@every_tool
+def test_a_model_can_be_copied_and_pickled_in_a_sampled_step(make, out):
+    model, x = network().eval(), torch.randn(4, 8)
+    with make(out, Schedule(), model) as tool, tool.step():
+        result = model(x)
+        average, saved = copy.deepcopy(model), pickle.dumps(model)
+
+    assert is_untouched(average)
+    assert torch.equal(pickle.loads(saved)(x), result)
+
+
+@every_tool
+def test_a_lazy_module_can_be_sampled_on_its_first_step(make, out, load):
+    model = torch.nn.LazyLinear(2)
+    with make(out, Schedule(), model) as tool, tool.step():
+        model(torch.ones(3))
+
+    assert rows(load(out), "SELECT torch_dtype FROM run_precision") == [("float32",)]
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.func tensor")
+@every_tool
+def test_per_sample_gradients_are_unchanged(make, out):
+    model = torch.nn.Linear(2, 1)
+    with make(out, Schedule(), model) as tool, tool.step():
+        gradients = torch.func.vmap(torch.func.grad(lambda x: model(x).sum()))(torch.ones(3, 2))
+
+    assert torch.equal(gradients, model.weight.expand(3, 2))
+
+
+@pytest.mark.parametrize("sampled", [0, 1])
+@pytest.mark.parametrize(
+    ("make", "query"),
+    [
+        (DumpLayers, "SELECT module FROM tensors WHERE module <> '<root>'"),
+        (VerifyOps, "SELECT module FROM op_verification WHERE module IS NOT NULL"),
+        (LogStatistics, "SELECT DISTINCT layer FROM tensor_stats WHERE tensor = 'output' AND layer <> '<root>'"),
+    ],
+)
+def test_a_compiled_model_is_eager_on_the_sampled_step_alone(make, query, sampled, out, load):
+    def backend(graph, _):
+        return lambda *inputs: compiled_steps.append(step) or graph(*inputs)
+
+    torch.compiler.reset()
+    compiled_steps = []
+    model = torch.compile(torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Tanh()), backend=backend, fullgraph=True)
+    with make(out, Schedule(sampled, sampled + 1), model) as tool:
+        for step in range(3):
+            with tool.step(step):
+                model(torch.ones(1, 2))
+
+    assert compiled_steps == [1 - sampled, 2]
+    assert sorted(rows(load(out), query)) == [("0",), ("1",)]
+
+
+def test_a_profile_says_that_compiled_code_has_no_module_ranges(out):
+    torch.compiler.reset()
+    model = torch.nn.Sequential(torch.nn.Linear(2, 2))
+    compiled = torch.compile(model, backend="eager")
+    with pytest.warns(CaptureWarning, match="no module ranges"), optrace(out, Schedule(), model) as tool, tool.step():
+        compiled(torch.ones(2))

@@ -110,3 +110,13 @@ def test_two_gloo_ranks(tmp_path, out, load, monkeypatch):
     assert rows(lake, "SELECT rank, name FROM tensors") == [(1, "0")]
     assert rows(lake, "SELECT DISTINCT rank, status FROM op_verification") == [(0, "passed")]
     assert rows(lake, "SELECT DISTINCT rank, attempt FROM tensor_stats ORDER BY rank") == [(0, 0), (1, 0)]
+
+
+def test_a_callback_follows_a_second_trainer_to_its_model(tmp_path, out, load):
+    tool = DumpLayers(out, Schedule(0, 1), include="lm_head")
+    trainer_with([tool], tmp_path, bf16=True).train()
+    trainer_with([tool], tmp_path).train()
+    lake = load(out)
+
+    assert rows(lake, "SELECT name, dtype FROM tensors") == [("lm_head", "float32")]
+    assert rows(lake, "SELECT bf16 FROM run_precision") == [(False,)]

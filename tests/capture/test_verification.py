@@ -143,3 +143,44 @@ def test_a_healthy_training_step_has_no_failure(out, load, dtype, reference, aut
     assert rows(lake, "SELECT count(*) > 100, bool_or(contains(op, 'attention')) FROM op_verification") == [
         (True, True)
     ]
+
+
+@pytest.mark.parametrize(
+    ("op", "run"),
+    [
+        (aten.topk.default, lambda x: x.topk(2, sorted=False)),
+        (aten.sort.default, lambda x: x.long().sort(0)),
+        (aten.max.dim, lambda x: x.max(1)),
+        (aten.max_pool2d_with_indices.default, lambda x: nn.functional.max_pool2d(x[None], 2, return_indices=True)),
+    ],
+)
+@pytest.mark.parametrize(
+    ("has_ties", "index", "status"), [(False, 0, "failed"), (True, 0, "passed"), (True, 99, "failed")]
+)
+def test_indices_may_differ_only_among_ties(out, load, op, run, has_ties, index, status):
+    x = torch.ones(4, 4) if has_ties else torch.arange(16.0).reshape(4, 4)
+    broken = BrokenDevice(op, lambda result: (result[0], torch.full_like(result[1], index)))
+    with broken, VerifyOps(out, Schedule(), use_reference=True) as tool, tool.step():
+        _, indices = run(x)
+
+    assert rows(load(out), f"SELECT status FROM op_verification WHERE op = '{op}'") == [(status,)]
+    assert status == "passed" or torch.equal(indices, run(x)[1])
+
+
+@pytest.mark.parametrize("masked", [-1e4, -1e9])
+def test_a_mask_hides_no_error_in_the_scores_beside_it(out, load, masked):
+    scores, mask = torch.ones(4, 4), torch.full((4, 4), masked).triu(1)
+    with BrokenDevice(aten.add.Tensor, lambda y: y + 0.1), VerifyOps(out, Schedule()) as tool, tool.step():
+        scores + mask
+
+    assert rows(load(out), "SELECT outside_count FROM op_verification") == [(4 + 3 + 2 + 1,)]
+
+
+def test_arbitrary_signs_and_a_dtypes_own_limits_are_no_failure(out, load):
+    x, halves = torch.randn(8, 8), torch.tensor([math.inf, 100.0]).half()
+    other_signs = BrokenDevice(aten._linalg_svd.default, lambda usv: (-usv[0], usv[1], -usv[2]))
+    with other_signs, VerifyOps(out, Schedule()) as tool, tool.step():
+        torch.linalg.svd(x)
+        halves.nan_to_num() % 0.3
+
+    assert rows(load(out), "SELECT status FROM op_verification") == [("passed",)] * 3

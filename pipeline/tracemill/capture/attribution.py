@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from tracemill.capture.hooks import add_hook
 from tracemill.capture.modules import select_modules, tensors_in
 
 _KEY = "tracemill.module"
@@ -15,8 +16,8 @@ class Attribution:
     def __init__(self, model: "torch.nn.Module | None", undo: ExitStack) -> None:
         self._running: list[str] = []
         for path, module in (select_modules(model) if model is not None else {}).items():
-            undo.callback(module.register_forward_pre_hook(partial(self._enter, path), with_kwargs=True).remove)
-            undo.callback(module.register_forward_hook(partial(self._leave, path), always_call=True).remove)
+            add_hook(module.register_forward_pre_hook, partial(self._enter, path), undo, with_kwargs=True)
+            add_hook(module.register_forward_hook, partial(self._leave, path), undo, always_call=True)
 
     def current_module(self) -> str | None:
         if self._running:

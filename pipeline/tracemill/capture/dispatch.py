@@ -50,11 +50,11 @@ class _Interception(TorchDispatchMode):
         self.handler: Handler | None = handler
 
     def __torch_dispatch__(
-        self, op: Any, types: Sequence[type], args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+        self, op: Any, types: Sequence[Any], args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         if self.handler is None or not isinstance(op, torch._ops.OpOverload):
             return op(*args, **kwargs or {})
         # A subclass such as DTensor goes first, and the plain ops that it turns this one into come back here.
-        if any(kind is not torch.Tensor for kind in types):
+        if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented
         return self.handler(op, args, kwargs or {})

@@ -54,6 +54,8 @@ def tensors_in(value: object, name: str = "") -> Iterator[tuple[str, torch.Tenso
 
 def plain_values(tensor: torch.Tensor) -> torch.Tensor | None:
     """A tensor's values as a dense, real tensor outside autograd; None if it has none."""
+    if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        return None
     tensor = tensor.detach()
     if hasattr(tensor, "to_local"):
         tensor = tensor.to_local()

@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import torch
 
+from tracemill.capture.hooks import add_hook
 from tracemill.capture.modules import is_compiled
 from tracemill.capture.settings import CaptureError
 from tracemill.readers.captured.records import Precision
@@ -35,7 +36,7 @@ def observe_precision(declared: Precision, model: "torch.nn.Module | None", undo
     weights = [weight for weight in model.parameters() if weight.is_floating_point()] if model is not None else []
     if model is None or not weights:
         return seen
-    largest = max(weights, key=torch.Tensor.numel)
+    largest = max(weights, key=lambda weight: 0 if torch.nn.parameter.is_lazy(weight) else weight.numel())
     seen.torch_dtype = seen.torch_dtype or dtype_name(largest.dtype)
     device = largest.device.type
 
@@ -48,5 +49,5 @@ def observe_precision(declared: Precision, model: "torch.nn.Module | None", undo
         # A model may enter autocast inside its own forward. Hooks inside a compiled one would have it compiled again.
         for module in [model] if is_compiled(model) else model.modules():
             if not isinstance(module, torch.jit.ScriptModule):
-                undo.callback(module.register_forward_pre_hook(look).remove)
+                add_hook(module.register_forward_pre_hook, look, undo)
     return seen

@@ -9,6 +9,7 @@ import msgspec
 import torch
 from torch.profiler import record_function
 
+from tracemill.capture.hooks import add_hook
 from tracemill.capture.modules import is_in_backward, select_modules
 from tracemill.capture.settings import CaptureError, Schedule, warn
 from tracemill.capture.tool import PrecisionOptions, Sample, Tool
@@ -49,9 +50,11 @@ class Profile(Tool):
         sample.undo.enter_context(record_function(f"ProfilerStep#{sample.step}"))
         ranges = _ModuleRanges()
         sample.undo.callback(ranges.close_all)
+        if modules:
+            sample.undo.callback(ranges.warn_if_unused)
         for path, module in modules.items():
-            sample.undo.callback(module.register_forward_pre_hook(partial(ranges.open, path)).remove)
-            sample.undo.callback(module.register_forward_hook(ranges.close, prepend=True, always_call=True).remove)
+            add_hook(module.register_forward_pre_hook, partial(ranges.open, path), sample.undo)
+            add_hook(module.register_forward_hook, ranges.close, sample.undo, prepend=True, always_call=True)
 
     def _start(self, sample: Sample) -> bool:
         is_detailed = self.level != "basic"
@@ -95,14 +98,20 @@ class _ModuleRanges:
 
     def __init__(self) -> None:
         self._open: list[tuple[torch.nn.Module, Any]] = []
+        self._is_used = False
 
     def open(self, path: str, module: torch.nn.Module, *_: object) -> None:
+        self._is_used = True
         if not is_in_backward():
             self._open.append((module, record_function(f"nn.Module: {path}").__enter__()))
 
     def close(self, module: torch.nn.Module, *_: object) -> None:
         if self._open and self._open[-1][0] is module and not is_in_backward():
             self._open.pop()[1].__exit__(None, None, None)
+
+    def warn_if_unused(self) -> None:
+        if not self._is_used:
+            warn("a profiled step has no module ranges: the model is compiled, or was not called.")
 
     def close_all(self) -> None:
         while self._open:

@@ -10,6 +10,8 @@ from tracemill.capture.modules import tensors_in
 
 _UNINITIALISED = ("empty", "new_empty", "resize", "_resize", "set_", "_efficientzerotensor")
 _WITHOUT_ARITHMETIC = ("_unsafe_view", "_pin_memory", "record_stream")
+# Their results depend on the dtype's limits, or jump with the rounding of a scalar.
+_DTYPE_BOUND = ("nan_to_num", "remainder", "fmod", "nextafter")
 _INDEXED = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool)
 
 
@@ -36,7 +38,7 @@ def run_reference(
 ) -> list[torch.Tensor]:
     """The op's results on copies of `arguments`. Float64 is never narrowed."""
     # A comparison or an index depends on how a scalar was rounded, so it is checked in its own dtypes.
-    keeps_dtypes = all(tensor.dtype in _INDEXED for tensor in actual)
+    keeps_dtypes = all(tensor.dtype in _INDEXED for tensor in actual) or op.__name__.startswith(_DTYPE_BOUND)
 
     def wanted(own: "torch.dtype") -> "torch.dtype":
         return dtype if own.is_floating_point and own != torch.float64 and not keeps_dtypes else own

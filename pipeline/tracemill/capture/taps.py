@@ -10,6 +10,7 @@ from typing import Any, Literal, Unpack
 import torch
 
 from tracemill.capture.dispatch import unobserved
+from tracemill.capture.hooks import add_hook, run_eagerly
 from tracemill.capture.modules import ROOT, Patterns, is_in_backward, plain_values, select_modules, tensors_in
 from tracemill.capture.settings import Schedule, warn
 from tracemill.capture.tool import PrecisionOptions, Sample, Tool
@@ -60,11 +61,11 @@ class TappingTool(Tool):
         return select_modules(self._required_model(), self._include, self._exclude)
 
     def _tap(self, sample: Sample, receive: Receiver) -> None:
+        run_eagerly(sample.undo)
         taps = _Taps(sample, receive, self._gradients)
         seen_weights: set[int] = set()
         for path, module in self._modules().items():
-            hook = partial(taps.after_forward, path)
-            sample.undo.callback(module.register_forward_hook(hook, with_kwargs=True).remove)
+            add_hook(module.register_forward_hook, partial(taps.after_forward, path), sample.undo, with_kwargs=True)
             for name, weight in module.named_parameters(recurse=False):
                 if id(weight) in seen_weights or torch.nn.parameter.is_lazy(weight):
                     continue
@@ -103,9 +104,10 @@ class _Taps:
     def deliver(self, tapped: Tapped, tensor: "torch.Tensor | None") -> None:
         if tensor is None:
             return
-        with unobserved():
+        # Inside torch.func, even what is computed from a plain tensor is wrapped.
+        with unobserved(), torch._C._DisableFuncTorch():
             if (values := plain_values(tensor)) is None:
-                warn(f"{tapped.name} is a meta or nested tensor, and is left out.")
+                warn(f"{tapped.name} is a meta, nested or torch.func tensor, and is left out.")
             else:
                 self._receive(tapped, values)
 

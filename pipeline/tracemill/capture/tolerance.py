@@ -41,7 +41,7 @@ def measure(
     beyond_rtol = ((got - wanted).abs() - rtol * wanted.abs())[is_finite]
     if atol is None:
         # Where terms cancel, an element's error follows the size of its neighbours and not its own.
-        atol = rtol * _rms(wanted[is_ordinary & (wanted != 0)]) + limits.tiny * limits.eps
+        atol = rtol * _rms(_unmasked(wanted[is_ordinary & (wanted != 0)])) + limits.tiny * limits.eps
         if (beyond_rtol > atol).any():
             atol += _LEAST_RTOL * _summed_scale(actual, inputs)
     outside = int((beyond_rtol > atol).sum())
@@ -61,6 +61,12 @@ def _errors(
     error = (got[counts] - wanted).abs()
     largest = float(error.max()) if len(error) else None
     return Errors(atol, rtol, outside, nonfinite, largest, float(error.square().sum()), float(wanted.square().sum()))
+
+
+def _unmasked(values: torch.Tensor) -> torch.Tensor:
+    """Masks of -1e4 or -1e9 would set a scale at which any error in the scores beside them passes."""
+    others = values[values > -9e3]
+    return others if len(others) and others.abs().max() < 1e3 else values
 
 
 def _summed_scale(actual: torch.Tensor, inputs: Sequence[torch.Tensor]) -> float:

@@ -55,7 +55,7 @@ class Tool(TrainerCallback):
             raise CaptureError(f"{type(self).__name__} takes an output folder, a Schedule and then the model.")
         self.output = Path(output).expanduser().absolute()
         self.schedule = schedule
-        self.model = model
+        self.model = self._given_model = model
         self._declared = self._precision = declared_precision(torch_dtype, fp16, bf16)
         self._next_step = 0
         self._has_reached_schedule = False
@@ -90,9 +90,9 @@ class Tool(TrainerCallback):
 
     def on_train_begin(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
         self.close()
-        self.model = model if self.model is None else self.model
+        self.model = model if self._given_model is None else self._given_model
         self._check_model()
-        own = self._declared
+        own = self._precision = self._declared
         if own.fp16 is None and own.bf16 is None and (args.fp16 or args.bf16):
             self._precision = Precision(own.torch_dtype, args.fp16, args.bf16)
 

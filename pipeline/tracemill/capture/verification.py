@@ -8,8 +8,10 @@ from typing import Any, Unpack
 import torch
 
 from tracemill.capture.attribution import Attribution
+from tracemill.capture.comparable import comparable_pairs
 from tracemill.capture.dispatch import intercept_ops, named_arguments, results_of, unobserved
 from tracemill.capture.files import empty_folder, write_lines, write_tensors
+from tracemill.capture.hooks import run_eagerly
 from tracemill.capture.modules import is_in_backward, plain_values, tensors_in
 from tracemill.capture.precision import dtype_name, float_dtype
 from tracemill.capture.reference import copied_to_host, is_verifiable, run_reference
@@ -51,6 +53,7 @@ class VerifyOps(Tool):
 
     def _capture(self, sample: Sample) -> None:
         empty_folder(sample.folder / FAILED_OPS_FOLDER)
+        run_eagerly(sample.undo)
         step = _VerifiedStep(self, sample)
         heading = Heading("verification", sample.step, sample.rank, sample.precision)
         sample.undo.callback(write_lines, sample.folder / "verification.jsonl", heading, step.rows)
@@ -95,13 +98,7 @@ class _VerifiedStep:
             row.note = f"the reference's shape is {list(references[0].shape)}"
             self._save(row, inputs)
             return
-        # Beside floats, integers are indices among ties, or scratch space. Extra results can differ by device.
-        has_floats = any(result.is_floating_point() for result in results)
-        pairs = [
-            (result, reference)
-            for result, reference in zip(results, references, strict=False)
-            if result.shape == reference.shape and (result.is_floating_point() or not has_floats)
-        ]
+        pairs = comparable_pairs(op, inputs, results, references)
         tensors = [tensor for _, tensor in tensors_in(inputs)]
         measured = [(measure(a, b, tensors, tool.atol, tool.rtol), a, b) for a, b in pairs]
         row.errors, worst, reference = max(measured, key=lambda item: item[0].failed_count)
@@ -113,8 +110,9 @@ class _VerifiedStep:
         if row.errors.failed_count:
             self._save(row, inputs)
             if tool.use_reference:
-                for result, reference in pairs:
-                    result.data.copy_(reference)
+                for result, reference in zip(results, references, strict=False):
+                    if result.shape == reference.shape:
+                        result.data.copy_(reference)
 
     def _save(self, row: VerifiedOp, inputs: dict[str, Any]) -> None:
         if not self._tool.save_inputs or self._saved_count >= MOST_SAVED_OPS:
