@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 
 from tracemill.cli.completion import run_names
 from tracemill.cli.options import LakeOption, MemoryLimitOption
-from tracemill.units import shortened
+from tracemill.units import shortened_apart
 
 if TYPE_CHECKING:
     from tracemill.diff import Diff
@@ -74,9 +74,10 @@ def _print(result: "Diff", top: int) -> None:
             columns = ("base_ns", "new_ns", "change_ns", "noise_ns")
             if changed and changed[0]["change_ns"] is None:
                 columns = ("base_cycles", "new_cycles", "change_cycles", "noise_ns")
+            names = shortened_apart(op["op"] or "" for op in changed[:top])
             print_rows(
                 [
-                    {"op": shortened(op["op"] or ""), "is": op["change"]} | {name: op[name] for name in columns}
+                    {"op": names[op["op"] or ""], "is": op["change"]} | {name: op[name] for name in columns}
                     for op in changed[:top]
                 ]
             )

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from tracemill.cli.completion import run_names
 from tracemill.cli.options import LakeOption, MemoryLimitOption
 from tracemill.cli.run_pairs import split_pair
 
@@ -13,7 +14,10 @@ def report(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Where to write. [default: report.html in the lake]")
     ] = None,
-    runs: Annotated[list[str] | None, Option("--run", metavar="NAME", help="Only this run. May be repeated.")] = None,
+    runs: Annotated[
+        list[str] | None,
+        Option("--run", metavar="NAME", autocompletion=run_names, help="Only this run. May be repeated."),
+    ] = None,
     diffs: Annotated[
         list[str] | None, Option("--diff", metavar="BASE:NEW", help="Show what changed in speed. May be repeated.")
     ] = None,

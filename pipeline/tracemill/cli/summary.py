@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tracemill.cli.terminal import print_rows, say, tell
 from tracemill.lake.database import Database, Row
-from tracemill.units import duration, figure, plural, shortened, size
+from tracemill.units import duration, figure, plural, shortened_apart, size
 
 MOST_RUNS = 30
 MOST_FINDINGS = 20
@@ -82,7 +82,8 @@ def _print_run(run: str, facts: defaultdict[str, list[Row]]) -> None:
         print_rows([row | {"collective": row["collective"] or "unknown"} for row in facts["collectives"]])
     if facts["ops"]:
         say(f"  Top {facts['ops'][0]['place']} ops:")
-        print_rows([row | {"place": None, "op": shortened(row["op"] or "")} for row in facts["ops"]])
+        names = shortened_apart(row["op"] or "" for row in facts["ops"])
+        print_rows([row | {"place": None, "op": names[row["op"] or ""]} for row in facts["ops"]])
 
 
 def _iteration(row: Row) -> str:

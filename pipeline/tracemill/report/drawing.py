@@ -9,7 +9,7 @@ import altair as alt
 
 from tracemill.lake.database import Row
 from tracemill.report.chart import ROWS
-from tracemill.units import DURATIONS, SIZES, shortened
+from tracemill.units import DURATIONS, SIZES, shortened, shortened_apart
 
 WIDTH, HEIGHT = 680, 240
 BLUE, ORANGE, GREEN, RED, GREY = "#3572b0", "#e69f00", "#009e73", "#cf2e2e", "#b4bcc6"
@@ -42,18 +42,14 @@ def rescaled(rows: Sequence[Row], *columns: str) -> tuple[list[Row], Unit]:
 
 def labelled(rows: Sequence[Row], column: str) -> list[Row]:
     """Copies of the rows with a short `label` for a name. No two are equal, or their bars would be stacked."""
+    labels = shortened_apart((row[column] or "(no name)" for row in rows), 48)
     seen: Counter[str] = Counter()
     result = []
     for row in rows:
-        seen[label := _label(row[column] or "(no name)")] += 1
+        seen[label := labels[row[column] or "(no name)"]] += 1
         numbered = label if seen[label] == 1 else f"{label} ({seen[label]})"
         result.append(row | {"label": numbered, column: shortened(row[column] or "", 400)})
     return result
-
-
-def _label(name: str) -> str:
-    """A graph's nodes differ at the ends of their names, so unless it is a C++ kernel's, the middle gives way."""
-    return shortened(name, 48) if len(name) <= 48 or "(" in name or "<" in name else f"{name[:31]}…{name[-16:]}"
 
 
 def canvas(height: int = HEIGHT, width: int = WIDTH) -> Any:
