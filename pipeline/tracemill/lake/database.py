@@ -55,7 +55,10 @@ class Database:
         lease.acquire()
         self._clean_up = weakref.finalize(self, _drop_spill, spill, lease)
         self._connection = duckdb.connect(config={"temp_directory": spill, "autoinstall_known_extensions": False})
-        self._connection.execute("SET enable_progress_bar = false;" + "\n".join(empty_relations()))
+        # In Jupyter without ipywidgets the bar is already off, and DuckDB refuses to set it.
+        if self._connection.sql("SELECT current_setting('enable_progress_bar')").fetchall() != [(False,)]:
+            self._connection.execute("SET enable_progress_bar = false")
+        self._connection.execute("\n".join(empty_relations()))
         _connections.add(self._connection)
         if limit:
             threads = f"least(current_setting('threads'), {max(1, limit // _BYTES_A_THREAD)})"
