@@ -135,6 +135,10 @@ class Diff:
     # For one step, by the size of their change.
     ops: list[Row]
 
+    def __repr__(self) -> str:
+        verdict = self.iteration.describe()[0] if self.iteration else f"Cannot be compared: {self.problem}."
+        return f"<Diff of {self.new} against {self.base}, with {plural(len(self.ops), 'op')}. {verdict}>"
+
     def passes(self, max_slowdown: float) -> bool:
         """Runs that cannot be compared have not passed."""
         return self.iteration is not None and self.iteration.slowdown_percent <= max_slowdown

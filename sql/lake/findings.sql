@@ -47,8 +47,8 @@ found AS (
     QUALIFY row_number() OVER (PARTITION BY run ORDER BY step, seq, rank) = 1
     UNION ALL
     SELECT run, 'straggler', least(delay_share, 1), printf(
-        'Rank %d makes the others wait: it causes %.0f%% of all waiting in collectives, which costs each of them about '
-        || '%.0f%% of the traced time.', rank, 100 * caused_share, 100 * delay_share)
+        'Rank %d makes the others wait: it causes %.0f%% of all waiting in collectives, and their collectives wait for '
+        || 'it during %.0f%% of the traced time.', rank, 100 * caused_share, 100 * delay_share)
     FROM stragglers WHERE is_straggler
     UNION ALL
     SELECT run, 'host_bound', host_ns / span_ns, printf(

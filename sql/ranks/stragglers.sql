@@ -1,6 +1,6 @@
 -- One row a run and rank that has collectives: how long it made the others wait. The last rank to arrive at a
 -- collective caused all the waiting in it. A straggler causes three times the wait of every rank that is not one,
--- also without its worst step, and costs each rank that waits 2% of the run's time or more: 10%, if it was last so
+-- also without its worst step, and holds up each rank that waits for 2% of the run's time or more: 10%, if it was last so
 -- seldom that chance could explain it.
 --
 -- run             The run's name.
@@ -9,7 +9,8 @@
 -- times_last      At how many of them it arrived last.
 -- wait_caused_ns  The others' summed wait at those; NULL if nothing was matched.
 -- caused_share    Its part of all the waiting in the run, from 0 to 1.
--- delay_ns        The mean wait of another rank at each of those, summed: about what it cost the run.
+-- delay_ns        The mean wait of another rank at each of those, summed. It is the most that it cost the run: a rank
+--                 can compute while its collective waits.
 -- delay_share     That, over the time that a rank was traced for.
 -- waited_ns       Its own summed wait for others.
 -- is_straggler    Whether the others clearly wait for it. False for all when the ranks are even.
