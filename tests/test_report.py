@@ -2,11 +2,12 @@
 
 import re
 
+import numpy as np
 import pytest
 
 import report_lakes
 import tracemill
-from builders import write_trace
+from builders import span, write_trace
 from tracemill.lake.store import Store
 from tracemill.report import page
 
@@ -65,6 +66,53 @@ def test_the_plotted_values_are_in_the_units_of_their_axes(pair):
     assert plotted("bandwidth", "size", "busbw_p50_gb_s")[0] == [("4 MB", (8 + 10) / 2)]
     rows, spec = plotted("diff", "op", "place", "change_ns")
     assert ("gemm", "device", 50) in rows and "a step (us)" in spec
+
+
+@pytest.mark.parametrize("numbers", [range(200), [10, 11, 12, 5010, 5011, 5012]], ids=["many", "far apart"])
+def test_up_to_200_steps_are_not_pooled(dumps, load, numbers):
+    write_trace(dumps / "a.json", [event for number in numbers for event in report_lakes.training_step(number)])
+
+    assert {row["samples"] for row in load(dumps).chart("iterations", "dumps").rows} == {1}
+
+
+def test_pooled_statistics_are_real_samples_and_keep_a_brief_collapse(dumps, load):
+    values = [0.0001 if number == 702 else 1 + number % 7 / 100 for number in range(1000)]
+    lines = (f"t - INFO - fc_activation_std \t iteration={n} \t value={v:.4f}\n" for n, v in enumerate(values))
+    dumps.mkdir(exist_ok=True)
+    (dumps / "stats.log").write_text("".join(lines))
+
+    chart = load(dumps).chart("statistics", "dumps")
+
+    drawn = {row["step"]: row["value"] for row in chart.rows}
+    assert drawn == pytest.approx({number: values[number] for number in drawn})
+    assert 702 in drawn and len(drawn) <= 203 and "largest of its stretch" in chart.note
+
+
+def test_exact_and_nan_tensors_are_drawn_at_no_number_of_decibels(tmp_path, load):
+    ones = np.ones(8)
+    np.savez(tmp_path / "good.npz", a=ones, b=ones, c=ones)
+    np.savez(tmp_path / "bad.npz", a=ones, b=ones * 1.02, c=ones * np.nan)
+    lake = load(tmp_path / "good.npz", tmp_path / "bad.npz")
+    lake.compare("good", "bad")
+
+    chart = lake.chart("sqnr", "good", "bad")
+    chart.save(tmp_path / "chart.svg")
+
+    exact, measured, nan = (row["height"] for row in chart.spec["datasets"]["rows"])
+    axis = (tmp_path / "chart.svg").read_text().partition("Y-axis")[2]
+    assert nan < 0 < measured == pytest.approx(20 * np.log10(50)) and exact > measured + 10
+    assert re.findall(r">([^<]+)</text>", axis)[:7] == ["none", "0", "10", "20", "30", "40", "exact"]
+
+
+def test_steps_are_not_passed_off_as_each_ranks_own(pair):
+    assert "of 6 steps in all, on 2 ranks" in pair.report().read_text("utf-8")
+
+
+def test_a_diff_of_differently_named_ops_says_so(tmp_path, load):
+    for run in ("a", "b"):
+        write_trace(tmp_path / run / "trace.json", [span(f"op of {run}", 0, 10)])
+
+    assert "No op has the same name" in load(tmp_path / "a", tmp_path / "b").chart("diff", "a", "b").note
 
 
 def test_a_chart_is_a_cells_value_and_a_file(samples, tmp_path):

@@ -34,5 +34,9 @@ def diff_chart(diff: Diff) -> Chart | None:
         )
     )
     note = "The ops that changed most. Same means within the spread between steps, or 1%."
+    if any(op[f"change_{kind}"] is None for op in diff.ops):
+        note += f" Ops without {'a time' if kind == 'ns' else 'cycles'} in both runs are left out."
+    if {op["change"] for op in diff.ops} == {"added", "removed"}:
+        note += " No op has the same name in both runs."
     sql = re.sub(r"\$([12])", lambda match: sql_text((diff.base, diff.new)[int(match[1]) - 1]), OPS_SQL.strip())
     return Chart("diff", "What changed", sql, diff.ops, Drawing(picture, rows, note))

@@ -1,6 +1,7 @@
 """Gather a lake's findings and charts into one HTML file that works offline."""
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -101,6 +102,7 @@ def _run_sections(database: Database, runs: list[str]) -> list[Section]:
         sql = "FROM iteration_summary WHERE run IN ? QUALIFY row_number() OVER (PARTITION BY run ORDER BY marker) <= 10"
         for row in database.rows(sql, runs):
             steps = plural(row["iterations"] - row["stubs"], "step")
+            steps += f" in all, on {row['ranks']:,} ranks" if row["ranks"] > 1 else ""
             line = (
                 f"An iteration takes {duration(row['iteration_ns'])}: the {row['basis']} of {steps} ({row['marker']})."
             )
@@ -134,8 +136,10 @@ def _comparison_sections(database: Database, pairs: Sequence[Subject]) -> list[S
             line = f"{plural(row['compared'], 'pair')} of tensors were compared."
             if apart:
                 line += f" {apart:,} more had no partner, or none that fits."
-            if row["min_sqnr_db"] is not None:
-                line += f" The lowest SQNR is {figure(round(row['min_sqnr_db'], 1))} dB."
+            if row["min_sqnr_db"] == math.inf:
+                line += " Their finite values are all equal."
+            elif row["min_sqnr_db"] is not None:
+                line += f" Over their finite values, the lowest SQNR is {figure(round(row['min_sqnr_db'], 1))} dB."
             section.lines.append(f"{line} The run's precision is taken to be {row['precision']}.")
     for kind in COMPARISON_CHARTS:
         for pair, chart in make_charts(database, kind, pairs).items():

@@ -27,9 +27,24 @@ _COMPARISON = ("reference_run", "target_run")
 _STATES = {"measured": BLUE, "exact": GREEN, "NaN or infinity": ORANGE, "first divergence": RED}
 
 
+def _sqnr_axis(values: list[float | None]) -> tuple[int, int, alt.Axis]:
+    """The bottom, the top and the axis. What has no finite SQNR gets a line of its own, which bears no number."""
+    finite = [0, *(value for value in values if value is not None and math.isfinite(value))]
+    stride = 10 * (1 + int(max(finite) - min(finite)) // 80)
+    bottom, top = math.floor(min(finite) / stride) * stride, (math.floor(max(finite) / stride) + 1) * stride
+    label = "format(datum.value, 'd')"
+    if math.inf in values:
+        top += stride
+        label = f"datum.value == {top} ? 'exact' : {label}"
+    if None in values or -math.inf in values:
+        bottom -= stride
+        label = f"datum.value == {bottom} ? 'none' : {label}"
+    ticks = list(range(bottom, top + 1, stride))
+    return bottom, top, alt.Axis(values=ticks, tickCount=len(ticks), labelExpr=label)
+
+
 def _draw_sqnr(found: list[Row]) -> Drawing:
-    finite = [row["sqnr_db"] for row in found if row["sqnr_db"] is not None and math.isfinite(row["sqnr_db"])]
-    top, bottom = max([*finite, 0]) + 10, min([*finite, 0])
+    bottom, top, axis = _sqnr_axis([row["sqnr_db"] for row in found])
     rows = []
     for row in found:
         decibels = row["sqnr_db"]
@@ -45,7 +60,7 @@ def _draw_sqnr(found: list[Row]) -> Drawing:
     span = alt.Scale(domain=[0, first["total"] + 1], nice=False)
     base = canvas(260).encode(
         x=alt.X("place:Q", title=f"tensor, {order}", axis=WHOLE_NUMBERS, scale=span),
-        y=alt.Y("height:Q", title="SQNR (dB)", scale=alt.Scale(domain=[bottom, top])),
+        y=alt.Y("height:Q", title="SQNR (dB)", axis=axis, scale=alt.Scale(domain=[bottom, top], nice=False)),
     )
     palette = {state: colour for state, colour in _STATES.items() if any(row["state"] == state for row in rows)}
     points = base.mark_circle(size=45 if len(rows) < 200 else 14, opacity=0.9).encode(
@@ -68,7 +83,9 @@ def _draw_sqnr(found: list[Row]) -> Drawing:
             marked.mark_text(color=RED, fontWeight="bold", dy=12, limit=320, **side).encode(text="op:N"),
         ]
     where = ", ".join(f"{key} {first[key]}" for key in ("step", "rank") if first[key] is not None)
-    note = f"Higher is closer to the reference{'; exact tensors are drawn at the top' * ('exact' in palette)}."
+    note = "Higher is closer to the reference."
+    if any(row["sqnr_db"] in (None, -math.inf) for row in found):
+        note += " None means no finite values, or a reference of zeros."
     note += f" This is {where}, where {'the fault enters' if fault else 'it is lowest'}." if where else ""
     return Drawing(alt.layer(*layers), rows, note + part_shown(found, "each stretch's worst:", "tensors"))
 
@@ -120,12 +137,13 @@ def _draw_tradeoffs(found: list[Row]) -> Drawing:
     tooltips = [text("op"), number("time_share", "share of the time", ".1%")]
     if time == "time_share":
         across = alt.X("time_share:Q", title="share of the target's time (%)", axis=alt.Axis(format="%"))
-        note = "The reference has no times to hold against the target's."
+        note = "For most ops, the reference has no time that can be held against the target's."
     else:
         rows, unit = rescaled(rows, time)
         across = alt.X(f"{time}:Q", title=unit.title("time saved against the reference"), scale=alt.Scale(padding=20))
         tooltips.append(unit.tooltip(time, "saved"))
         note = "Ops that add much error and save little time are the ones to put back to higher precision."
+        note += " Times are means, which include cold inferences."
     tooltips += [number("sqnr_db", "SQNR (dB)", ".1f"), number("added_error_db", "added error (dB)", ".1f")]
     title = "error that it adds (dB)" if error == "added_error_db" else "SQNR (dB), worst at the top"
     base = canvas(260).encode(

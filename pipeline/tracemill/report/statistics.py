@@ -16,6 +16,7 @@ def _draw(found: list[Row]) -> Drawing:
     values = [row["value"] for row in found if row["value"] is not None]
     is_wide = bool(values) and min(values) > 0 and max(values) > 100 * min(values)
     quantity = " ".join(filter(None, (first["tensor"], first["stat"]))) or "value"
+    attempt = [text("attempt")] * (len({row["attempt"] for row in rows}) > 1)
     step = alt.X("step:Q", title="step", axis=WHOLE_NUMBERS)
     base = canvas().encode(
         x=step,
@@ -25,13 +26,17 @@ def _draw(found: list[Row]) -> Drawing:
             scale=alt.Scale(type="log" if is_wide else "linear"),
         ),
         detail=["layer:N", "attempt:N"],
-        tooltip=known(rows, text("layer"), text("rank"), text("step"), number("value", "magnitude", ".4~g")),
+        tooltip=known(rows, text("layer"), text("rank"), text("step"), number("value", "magnitude", ".4~g"), *attempt),
     )
+    scope = "" if first["rank"] is None else f" This is rank {first['rank']}."
+    if attempt:
+        scope += " The job was restarted, and each attempt has its own line."
+    if any(row["samples"] > 1 for row in found):
+        scope += " A point is the largest of its stretch of steps."
     if not has_anomaly:
         picture = base.mark_line(point={"size": 14}, strokeWidth=1.2).encode(color=alt.Color("layer:N", title=None))
-        return Drawing(
-            picture, rows, "No series left its own history. These are the layers that reach the largest values."
-        )
+        note = "No series left its own history. These are the layers that reach the largest values."
+        return Drawing(picture, rows, note + scope)
 
     start = first["first_bad_step"] if first["last_good_step"] is None else first["last_good_step"]
     onset = alt.Chart(alt.InlineData([{"from": start, "to": first["first_bad_step"]}]))
@@ -54,7 +59,7 @@ def _draw(found: list[Row]) -> Drawing:
         note += " A cross is NaN or infinity."
         crosses = broken.mark_point(color=RED, shape="cross", filled=True, size=70, y=0)
         layers.append(crosses.encode(x=step, tooltip=[text("layer"), text("step")]))
-    return Drawing(alt.layer(*layers), rows, note)
+    return Drawing(alt.layer(*layers), rows, note + scope)
 
 
 STATISTICS = ChartKind(
@@ -64,7 +69,7 @@ STATISTICS = ChartKind(
 anomalies AS (SELECT * FROM first_anomaly WHERE {chosen}),
 -- The anomaly's statistic, else a magnitude.
 shown AS (
-    SELECT run, rank, tensor, stat, layer AS bad_layer, last_good_step, first_bad_step FROM anomalies
+    SELECT run, rank, tensor, stat, layer AS bad_layer, last_good_step, first_bad_step, detected_step FROM anomalies
     UNION ALL BY NAME
     SELECT * FROM (SELECT DISTINCT run, rank, tensor, stat FROM lines ANTI JOIN anomalies USING (run))
     QUALIFY row_number() OVER (PARTITION BY run ORDER BY
@@ -74,18 +79,20 @@ series AS (
     SELECT *,
         coalesce(layer = bad_layer, false) AS is_anomaly,
         max(abs(value)) FILTER (isfinite(value)) OVER (PARTITION BY lines.run, layer) AS peak,
-        -- At most 200 points a line.
-        1 + (max(step) OVER (PARTITION BY lines.run) - min(step) OVER (PARTITION BY lines.run)) // 200 AS stride
+        -- At most 200 stretches a line. The anomaly's steps stand alone, or a stretch's largest would hide a collapse.
+        (dense_rank() OVER (PARTITION BY lines.run ORDER BY step) - 1)
+            // ceil(count(DISTINCT step) OVER (PARTITION BY lines.run) / 200)::BIGINT AS stretch,
+        if(step IN (last_good_step, first_bad_step, detected_step), step, NULL) AS own_step
     FROM lines
     JOIN shown ON shown.run = lines.run
         AND (shown.rank, shown.tensor, shown.stat) IS NOT DISTINCT FROM (lines.rank, lines.tensor, lines.stat)
 )
 SELECT
-    run, rank, tensor, stat, last_good_step, first_bad_step, layer, is_anomaly, attempt, max(step) AS step,
-    max(abs(value)) FILTER (isfinite(value)) AS value, bool_or(NOT isfinite(value)) AS has_nonfinite
+    run, rank, tensor, stat, last_good_step, first_bad_step, layer, is_anomaly, attempt,
+    arg_max(step, (abs(value), -step)) AS step, max(abs(value)) FILTER (isfinite(value)) AS value,
+    bool_or(NOT isfinite(value)) AS has_nonfinite, count(*) AS samples
 FROM series
-GROUP BY run, rank, tensor, stat, last_good_step, first_bad_step, layer, is_anomaly, attempt, peak,
-    series.step // stride
+GROUP BY run, rank, tensor, stat, last_good_step, first_bad_step, layer, is_anomaly, attempt, peak, stretch, own_step
 QUALIFY dense_rank() OVER (PARTITION BY run ORDER BY NOT is_anomaly, peak DESC, layer) <= 8
 ORDER BY run, layer, attempt, 10""",
     _draw,

@@ -76,7 +76,8 @@ ITERATIONS = ChartKind(
         if(by_period, period_ns, e2e_ns) AS time_ns,
         count(DISTINCT rank) OVER (PARTITION BY run) AS ranks,
         -- At most 200 points a line.
-        1 + (max(step) OVER (PARTITION BY run) / 200 - min(step) OVER (PARTITION BY run) / 200)::BIGINT AS stride,
+        ceil(count(DISTINCT step) OVER (PARTITION BY run) / 200)::BIGINT AS stride,
+        dense_rank() OVER (PARTITION BY run ORDER BY step) - 1 AS place,
         dense_rank() OVER (PARTITION BY run ORDER BY marker) AS marker_number
     FROM iterations
     WHERE {chosen} AND NOT is_stub
@@ -88,7 +89,7 @@ SELECT
     arg_max(steps.rank, (time_ns, steps.rank)) AS slowest_rank
 FROM steps
 WHERE time_ns IS NOT NULL AND marker_number <= 10
-GROUP BY run, marker, by_period, if(ranks <= 8, steps.rank, NULL), steps.step // stride
+GROUP BY run, marker, by_period, if(ranks <= 8, steps.rank, NULL), place // stride
 ORDER BY run, marker, 3, 4""",
     _draw_iterations,
 )
