@@ -1,6 +1,7 @@
 import json
 import runpy
 
+import numpy as np
 import pytest
 
 from builders import SAMPLES, kernel, launch, span, step, write_trace
@@ -116,6 +117,20 @@ def test_a_cold_inference_does_not_hide_a_regression(dumps, load):
     assert result.iteration.slowdown_percent == 100
     assert [(op["change"], op["change_ns"]) for op in result.ops] == [("slower", 100)]
     assert lake.sql("SELECT stddev_ns FROM step_op_times WHERE run = 'new'").rows() == [(10,)]
+
+
+@pytest.mark.parametrize(("new", "change_ns"), [([9500], 500), ([9500, 70], -30)])
+def test_an_op_is_held_cold_against_cold_or_warm_against_warm(dumps, load, new, change_ns):
+    write_methods(dumps / "base", {"add": [9000, 100]})
+    write_methods(dumps / "new", {"add": new})
+    (op,) = load(dumps, batch=True).show("op_times", "base")["op"]
+    for run in ("base", "new"):
+        np.savez(dumps / run / "tensors.npz", **{op: np.ones(2)})
+    lake = load(dumps, batch=True)
+    lake.compare("base", "new")
+
+    assert [op["change_ns"] for op in lake.diff("base", "new").ops] == [change_ns]
+    assert lake.sql("SELECT saved_ns FROM op_tradeoffs").item() == -change_ns
 
 
 def test_the_gate_goes_by_the_marker_that_slowed_most(dumps, load):

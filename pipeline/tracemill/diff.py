@@ -3,10 +3,16 @@
 from dataclasses import dataclass
 
 from tracemill.lake.database import Database, Row
+from tracemill.lake.script import sql_text
 from tracemill.units import duration, plural
 
-OPS_SQL = """
-WITH ops AS MATERIALIZED (SELECT * FROM step_op_times WHERE run IN ($1, $2)),
+_USUAL_TIMES = "step_op_times"
+_COLD_TIMES = """(
+    WITH cold AS (SELECT * EXCLUDE (selection) FROM stg_etdump_step_times WHERE selection = 'cold')
+    FROM cold UNION ALL FROM step_op_times ANTI JOIN cold USING (run, place, op)
+)"""
+_OPS = """
+WITH ops AS MATERIALIZED (SELECT * FROM {times} WHERE run IN ({base}, {new})),
 sides AS (
     SELECT
         place, op,
@@ -22,8 +28,8 @@ sides AS (
         if(base_calls IS NULL, 0, base_ns) AS from_ns, if(new_calls IS NULL, 0, new_ns) - from_ns AS change_ns,
         if(base_calls IS NULL, 0, base_cycles) AS from_cycles,
         if(new_calls IS NULL, 0, new_cycles) - from_cycles AS change_cycles
-    FROM (SELECT * FROM ops WHERE run = $1) AS base
-    FULL JOIN (SELECT * FROM ops WHERE run = $2) AS new USING (place, op)
+    FROM (SELECT * FROM ops WHERE run = {base}) AS base
+    FULL JOIN (SELECT * FROM ops WHERE run = {new}) AS new USING (place, op)
 )
 SELECT
     place, op,
@@ -156,8 +162,14 @@ def diff(database: Database, base: str, new: str) -> Diff:
             for run, found in markers.items()
         )
         # One step is not to be held against a whole trace.
-        ops = [] if len(set(map(bool, markers.values()))) > 1 else database.rows(OPS_SQL, base, new)
+        ops = [] if len(set(map(bool, markers.values()))) > 1 else database.rows(ops_sql(base, new, iteration))
         return Diff(base, new, iteration, problem or None, changes[1:], database.rows(_BANDWIDTH, base, new), ops)
+
+
+def ops_sql(base: str, new: str, iteration: IterationChange | None) -> str:
+    """The query behind `Diff.ops`. Where the iterations that are compared are cold, so are the ops."""
+    times = _COLD_TIMES if iteration and iteration.measure.startswith("cold") else _USUAL_TIMES
+    return _OPS.strip().format(times=times, base=sql_text(base), new=sql_text(new))
 
 
 def _markers(database: Database, run: str) -> list[str]:

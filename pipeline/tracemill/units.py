@@ -4,8 +4,9 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
+from typing import Any
 
 from tracemill.kernel_names import plainer_forms
 
@@ -31,6 +32,13 @@ def figure(value: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def iteration_time(summary: Mapping[str, Any]) -> str:
+    """Word a row of `iteration_summary`."""
+    steps = plural(summary["iterations"] - summary["stubs"], "step")
+    ranks = f" in all, on {summary['ranks']:,} ranks" if summary["ranks"] > 1 else ""
+    return f"{duration(summary['iteration_ns'])}, the {summary['basis']} of {steps}{ranks}"
 
 
 def shortened(name: str, length: int = 70) -> str:

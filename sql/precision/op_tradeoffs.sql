@@ -8,7 +8,8 @@
 -- module            The PyTorch module path, where one is known.
 -- timed_op          The op of op_times that it was joined to: a whole delegate call, if it is that call's output.
 -- time_share        Its part of the target's op time, from 0 to 1.
--- target_ns         Its mean time in one inference or step of the target's timing run.
+-- target_ns         Its mean time in one inference or step of the target's timing run. For ExecuTorch's host ops
+--                   that is of the warm inferences or, if one of the runs has none, of the cold ones.
 -- reference_ns      The same for the reference; NULL if that has no time for it.
 -- saved_ns          reference_ns - target_ns. Ops that only quantise or dequantise have their own times, in op_times.
 -- target_cycles     Its mean cycles, on an NPU.
@@ -57,7 +58,9 @@ timed AS (
     SELECT *, count(*) OVER (PARTITION BY run, sanitised) = 1 AS is_unambiguous FROM stg_timed_ops
 ),
 times AS (
-    SELECT reference_run, target_run, op, side, timed_op, module AS timed_module, time_ns, time_cycles, share, is_region
+    SELECT
+        reference_run, target_run, op, side, timed_op, module AS timed_module, time_ns, warm_ns, cold_ns, time_cycles,
+        share, is_region
     FROM candidates
     JOIN timed ON run = timing_run AND sanitised = trim(regexp_replace(name, '[^\pL\pN]+', '_', 'g'), '_')
     WHERE timed_op = name OR is_unambiguous
@@ -68,9 +71,13 @@ SELECT
     coalesce(errors.module, target.timed_module) AS module,
     target.timed_op,
     target.share AS time_share,
-    target.time_ns AS target_ns,
-    reference.time_ns AS reference_ns,
-    reference.time_ns - target.time_ns AS saved_ns,
+    CASE WHEN reference.warm_ns + target.warm_ns IS NULL AND reference.cold_ns + target.cold_ns IS NOT NULL
+        THEN target.cold_ns ELSE coalesce(target.warm_ns, target.time_ns)
+    END AS target_ns,
+    CASE WHEN reference.warm_ns + target.warm_ns IS NULL AND reference.cold_ns + target.cold_ns IS NOT NULL
+        THEN reference.cold_ns ELSE coalesce(reference.warm_ns, reference.time_ns)
+    END AS reference_ns,
+    reference_ns - target_ns AS saved_ns,
     target.time_cycles AS target_cycles,
     reference.time_cycles AS reference_cycles,
     reference.time_cycles - target.time_cycles AS saved_cycles,

@@ -52,4 +52,4 @@ GROUP BY run, place, op, steps
 UNION ALL
 SELECT run, place, op, steps, calls / steps, self_ns / steps, NULL, total_cycles / steps FROM summed
 UNION ALL
-SELECT * FROM stg_etdump_step_times;
+SELECT * EXCLUDE (selection) FROM stg_etdump_step_times WHERE selection = 'usual';

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tracemill.cli.terminal import print_rows, say, tell
 from tracemill.lake.database import Database, Row
-from tracemill.units import duration, figure, plural, shortened_apart, size
+from tracemill.units import duration, figure, iteration_time, plural, shortened_apart, size
 
 MOST_RUNS = 30
 MOST_FINDINGS = 20
@@ -87,10 +87,9 @@ def _print_run(run: str, facts: defaultdict[str, list[Row]]) -> None:
 
 
 def _iteration(row: Row) -> str:
-    text = f"{duration(row['iteration_ns'])}, the {row['basis']} of {plural(row['iterations'] - row['stubs'], 'step')}"
     figures = (("host", row["median_host_ns"]), ("device", row["median_device_ns"]))
     details = [f"{label} {duration(value)}" for label, value in figures if value is not None]
-    return f"{text} ({row['marker']}; {', '.join(details)})"
+    return f"{iteration_time(row)} ({row['marker']}; {', '.join(details)})"
 
 
 def _npu(row: Row) -> str:

@@ -1,11 +1,8 @@
 """The chart of what changed between two runs."""
 
-import re
-
 import altair as alt
 
-from tracemill.diff import OPS_SQL, Diff
-from tracemill.lake.script import sql_text
+from tracemill.diff import Diff, ops_sql
 from tracemill.report.chart import Chart, Drawing
 from tracemill.report.drawing import BLUE, GREEN, GREY, ORANGE, RED, bars, colours, known, labelled, rescaled, text
 
@@ -38,5 +35,5 @@ def diff_chart(diff: Diff) -> Chart | None:
         note += f" Ops without {'a time' if kind == 'ns' else 'cycles'} in both runs are left out."
     if {op["change"] for op in diff.ops} == {"added", "removed"}:
         note += " No op has the same name in both runs."
-    sql = re.sub(r"\$([12])", lambda match: sql_text((diff.base, diff.new)[int(match[1]) - 1]), OPS_SQL.strip())
+    sql = ops_sql(diff.base, diff.new, diff.iteration)
     return Chart("diff", "What changed", sql, diff.ops, Drawing(picture, rows, note))

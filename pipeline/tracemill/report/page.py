@@ -15,7 +15,7 @@ from tracemill.report.chart import Chart
 from tracemill.report.charts import COMPARISON_CHARTS, RUN_CHARTS, Subject, make_charts
 from tracemill.report.tables import MOST_ROWS, TEMPLATES, Table, problem_rows, run_rows
 from tracemill.report.vega import vega_script
-from tracemill.units import duration, figure, plural
+from tracemill.units import figure, iteration_time, plural
 
 DEFAULT_NAME = "report.html"
 # With Vega's 0.9 MB and the tables, this keeps a page under 5 MB.
@@ -101,12 +101,7 @@ def _run_sections(database: Database, runs: list[str]) -> list[Section]:
     if database.has_data_for("iteration_summary", runs):
         sql = "FROM iteration_summary WHERE run IN ? QUALIFY row_number() OVER (PARTITION BY run ORDER BY marker) <= 10"
         for row in database.rows(sql, runs):
-            steps = plural(row["iterations"] - row["stubs"], "step")
-            steps += f" in all, on {row['ranks']:,} ranks" if row["ranks"] > 1 else ""
-            line = (
-                f"An iteration takes {duration(row['iteration_ns'])}: the {row['basis']} of {steps} ({row['marker']})."
-            )
-            sections[row["run"]].lines.append(line)
+            sections[row["run"]].lines.append(f"An iteration takes {iteration_time(row)} ({row['marker']}).")
     if database.has_data_for("op_verification", runs):
         sql = """SELECT run, step, rank, op, module, is_backward, sqnr_db, max_abs_err, outside_count,
                 nonfinite_mismatches

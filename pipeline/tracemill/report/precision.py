@@ -143,7 +143,6 @@ def _draw_tradeoffs(found: list[Row]) -> Drawing:
         across = alt.X(f"{time}:Q", title=unit.title("time saved against the reference"), scale=alt.Scale(padding=20))
         tooltips.append(unit.tooltip(time, "saved"))
         note = "Ops that add much error and save little time are the ones to put back to higher precision."
-        note += " Times are means, which include cold inferences."
     tooltips += [number("sqnr_db", "SQNR (dB)", ".1f"), number("added_error_db", "added error (dB)", ".1f")]
     title = "error that it adds (dB)" if error == "added_error_db" else "SQNR (dB), worst at the top"
     base = canvas(260).encode(
