@@ -10,10 +10,11 @@ import subprocess
 import sys
 from importlib.util import find_spec
 
-STEPS = 400
+STEPS = 200
 
 TRAINER = """
-import contextlib, sys, time, torch
+import contextlib, random, sys, time, torch
+padding = [bytearray(random.randrange(1 << random.randrange(18))) for _ in range(2000)][::2]
 torch.set_num_threads(1)
 torch.manual_seed(0)
 model = torch.nn.Sequential(*(torch.nn.TransformerEncoderLayer(64, 4, 256, batch_first=True) for _ in range(2)))
@@ -39,8 +40,9 @@ def unsampled_steps(bench):
     if not find_spec("torch"):
         yield "an unsampled training step", "not run: it needs torch", "", "", "1%"
         return
-    # Where a process's memory happens to lie moves its speed by about a percent, so several pairs are run.
-    pairs = [pair for _ in range(3 * bench.repeats) for pair in _take_turns(bench.folder / "capture")]
+    # Where a process's memory happens to lie moves its speed by about a percent, so each pads its heap at
+    # random, and several pairs are run.
+    pairs = [pair for _ in range(4 * bench.repeats) for pair in _take_turns(bench.folder / "capture")]
     plain, wrapped = (statistics.median(side) for side in zip(*pairs, strict=True))
     excess = statistics.median(wrapped / plain for plain, wrapped in pairs) - 1
     yield (

@@ -101,7 +101,7 @@ def _store_programs(dump: Dump, methods: Sequence[Method], sink: Sink) -> dict[i
     programs = {calls: identify(calls, methods, is_alone=len(distinct) == 1) for calls in distinct}
     if len(programs) > 1:
         message = (
-            "several methods or branches ran, and iteration_summary parts only named methods; see executorch_overhead"
+            "several methods or branches ran; iteration_summary parts only named methods: see executorch_overhead"
         )
         sink.warn("several_programs", message)
     inferences = {block: (step, programs[calls]) for step, (block, calls) in enumerate(calls_by_block.items())}
