@@ -13,7 +13,7 @@ from importlib.util import find_spec
 STEPS = 200
 
 TRAINER = """
-import contextlib, random, sys, time, torch
+import random, sys, time, torch
 padding = [bytearray(random.randrange(1 << random.randrange(18))) for _ in range(2000)][::2]
 torch.set_num_threads(1)
 torch.manual_seed(0)
@@ -24,14 +24,17 @@ if len(sys.argv) > 1:
     from tracemill.capture import DumpLayers, LogStatistics, Profile, Schedule, VerifyOps
     kinds = Profile, DumpLayers, VerifyOps, LogStatistics
     tools = [kind(sys.argv[1], Schedule(step, step + 1), model) for step, kind in enumerate(kinds)]
+def train():
+    optimizer.zero_grad()
+    model(batch).square().mean().backward()
+    optimizer.step()
 for _ in sys.stdin:
     started = time.perf_counter()
-    with contextlib.ExitStack() as stack:
-        for tool in tools:
-            stack.enter_context(tool.step())
-        optimizer.zero_grad()
-        model(batch).square().mean().backward()
-        optimizer.step()
+    if tools:
+        with tools[0].step(), tools[1].step(), tools[2].step(), tools[3].step():
+            train()
+    else:
+        train()
     print(time.perf_counter() - started, flush=True)
 """
 

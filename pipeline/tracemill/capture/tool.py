@@ -4,7 +4,7 @@ import atexit
 import operator
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypedDict
@@ -71,16 +71,9 @@ class Tool(TrainerCallback):
         if error_type is None:
             self._warn_if_idle()
 
-    @contextmanager
-    def step(self, number: int | None = None) -> Iterator[None]:
+    def step(self, number: int | None = None) -> AbstractContextManager[None]:
         """Wrap one step of a plain loop in this. Steps count from 0, unless they are given a `number`."""
-        self._begin(self._next_step if number is None else operator.index(number))
-        try:
-            yield
-        except BaseException:
-            self.close()
-            raise
-        self._end()
+        return _Step(self, number)
 
     def close(self) -> None:
         """Stop, and write what has been captured."""
@@ -165,6 +158,22 @@ class Tool(TrainerCallback):
                 f"no step was in {self.schedule}" if self._next_step else "no step was wrapped in `with tool.step():`"
             )
             warn(f"{type(self).__name__} captured nothing: {cause}.")
+
+
+class _Step:
+    """A class, since it runs on every step and a generator would cost several times as much."""
+
+    def __init__(self, tool: Tool, number: int | None) -> None:
+        self._tool, self._number = tool, number
+
+    def __enter__(self) -> None:
+        self._tool._begin(self._tool._next_step if self._number is None else operator.index(self._number))
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        if error_type is None:
+            self._tool._end()
+        else:
+            self._tool.close()
 
 
 def _current_rank() -> int:

@@ -100,9 +100,7 @@ def _store_programs(dump: Dump, methods: Sequence[Method], sink: Sink) -> dict[i
     distinct = dict.fromkeys(calls_by_block.values())
     programs = {calls: identify(calls, methods, is_alone=len(distinct) == 1) for calls in distinct}
     if len(programs) > 1:
-        message = (
-            "several methods or branches ran; iteration_summary parts only named methods: see executorch_overhead"
-        )
+        message = "several methods or branches ran; iteration_summary parts only named methods: see executorch_overhead"
         sink.warn("several_programs", message)
     inferences = {block: (step, programs[calls]) for step, (block, calls) in enumerate(calls_by_block.items())}
     for block in range(len(dump.block_names.codes)):
