@@ -143,7 +143,7 @@ def test_a_malformed_address_is_refused(dumps, lake_path, address):
 def test_without_the_extra_the_message_says_what_to_install(dumps, lake_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
 
-    with pytest.raises(tracemill.UsageError, match=r"pip install 'tracemill\[cluster\]'"):
+    with pytest.raises(tracemill.UsageError, match=r"pip install '\.\[cluster\]'"):
         tracemill.ingest(dumps, lake_path, scheduler="tcp://127.0.0.1:0")
 
 
