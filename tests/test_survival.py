@@ -21,6 +21,9 @@ from builders import rows, span, write_trace
 from tracemill.lake.store import Store
 from tracemill.workers import Processes, WorkerDied
 
+# A shell shows both as 130. If Ctrl-C lands in an `exec`, as in a late import's dataclass, CPython ends by the signal.
+INTERRUPTED = (130, -signal.SIGINT)
+
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses signals, fork and resource limits")
 
 # Meets with a fault at an ingest's first change to the lake; in another copy, at its second; and so on to the end.
@@ -148,7 +151,7 @@ def test_a_kill_during_the_first_ingest_does_not_spoil_the_folder(tmp_path, dump
 
 @pytest.mark.parametrize("is_ctrl_c", [False, True])
 def test_a_stopped_command_leaves_no_worker_behind(dumps, lake_path, start, is_ctrl_c):
-    expected = {f"{index}.json": 3000 + index for index in range(12)}
+    expected = {f"{index}.json": 20_000 + index for index in range(12)}
     for name, count in expected.items():
         write_spans(dumps / name, count)
 
@@ -162,7 +165,7 @@ def test_a_stopped_command_leaves_no_worker_behind(dumps, lake_path, start, is_c
         messages = process.communicate(timeout=60)[1]
         assert events_by_file(lake_path).items() <= expected.items()
         if is_ctrl_c:
-            assert (process.returncode, messages.strip()) == (130, "")
+            assert process.returncode in INTERRUPTED and messages.strip() == ""
 
     assert tracemill.ingest(dumps, lake_path).ok
     assert (events_by_file(lake_path), debris(lake_path)) == (expected, [])
@@ -177,7 +180,7 @@ def test_ctrl_c_stops_a_long_query(tmp_path, lake_path, start):
 
     process.send_signal(signal.SIGINT)
 
-    assert (process.communicate(timeout=30)[1].strip(), process.returncode) == ("", 130)
+    assert process.communicate(timeout=30)[1].strip() == "" and process.returncode in INTERRUPTED
 
 
 def test_the_workers_of_a_worker_die_with_it(tmp_path, start):
