@@ -19,8 +19,9 @@ class Stages:
         self, lake: Path | None, runs: list[str], pairs: list[str], prefix: str, memory_limit: int | None
     ) -> None:
         store = Store(lake)
+        known = store.read().runs
         self._runs = runs
-        self._pairs = [split_pair("--compare", "REFERENCE:TARGET", text, store.read().runs, prefix) for text in pairs]
+        self._pairs = [split_pair("--compare", "REFERENCE:TARGET", text, known, prefix) for text in pairs]
         self._database = Database(store, {*runs, *(name for pair in self._pairs for name in pair)}, memory_limit)
         self._compared: list[tuple[str, str]] = []
         self._findings: list[Row] | None = None

@@ -22,7 +22,6 @@ _BAR_HEIGHT = 19
 @dataclass(frozen=True)
 class Unit:
     name: str
-    factor: float
 
     def title(self, quantity: str) -> str:
         return f"{quantity} ({self.name})"
@@ -37,7 +36,7 @@ def rescaled(rows: Sequence[Row], *columns: str) -> tuple[list[Row], Unit]:
     largest = max((abs(row[column] or 0) for row in rows for column in columns), default=0)
     factor, name = next((unit for unit in units if largest >= unit[0]), units[-1])
     scaled = [row | {c: float(row[c]) / factor for c in columns if row[c] is not None} for row in rows]
-    return scaled, Unit(name, factor)
+    return scaled, Unit(name)
 
 
 def labelled(rows: Sequence[Row], column: str) -> list[Row]:
