@@ -8,11 +8,13 @@ from pathlib import PurePath
 from typing import Any
 
 from tracemill.errors import BadInputError, TracemillError
+from tracemill.ingestion.unread import NSIGHT, packing_advice
 from tracemill.ingestion.walking import PassedOver, Tree
 from tracemill.readers.archives import is_tar
 from tracemill.readers.compression import compression_of
 from tracemill.readers.files import InputFile, Probe
 from tracemill.readers.format import Bundle, Format, Refusal, Source, each_alone
+from tracemill.readers.json_text import is_json, is_json_scalar
 from tracemill.readers.members import ZIP_MAGIC
 from tracemill.readers.qaic import verifier
 from tracemill.readers.registry import FORMATS, REGISTRY
@@ -142,20 +144,23 @@ def _identify(file: InputFile | PassedOver) -> Format | PassedOver | InputFile:
     try:
         if is_archive(probe):
             return file
-        entry = next((entry for entry in REGISTRY if entry.matches(probe)), None)
+        entry = next((entry for entry in (*REGISTRY, *NSIGHT) if entry.matches(probe)), None)
         if isinstance(entry, Format):
             return entry
         if isinstance(entry, Refusal):
             return PassedOver(file.path, "skipped", entry.message, entry.name, file.size)
+        # Folders are full of JSON that is no dump, and is not damaged either. With its name, it need not be valid.
+        if is_json(probe) or (".json" in name and (probe.text.startswith((b"{", b"[")) or is_json_scalar(probe))):
+            return PassedOver(file.path, "skipped", "JSON, but not a dump of any known format", size_bytes=file.size)
+        if advice := packing_advice(probe):
+            raise BadInputError(advice)
         if (compression := compression_of(probe.head)) and _holds_binary_dump(probe):
             raise BadInputError(
                 f"a binary dump compressed with {compression} cannot be read in place; "
                 "decompress it, or pack its folder as a .zip or .tar.gz"
             )
-        # Folders are full of JSON that is no dump, and is not damaged either.
-        is_other_json = ".json" in name and probe.text.startswith((b"{", b"["))
         is_named_like_archive = name.endswith(_ARCHIVE_SUFFIXES) and name[0] != "."
-        if (expected is None and not is_named_like_archive) or is_other_json:
+        if expected is None and not is_named_like_archive:
             cause = "not a dump of any known format" if file.size else "the file is empty"
             return PassedOver(file.path, "skipped", cause, size_bytes=file.size)
         cause = f"it is cut off or damaged: it starts with {probe.head[:16]!r}" if file.size else "the file is empty"

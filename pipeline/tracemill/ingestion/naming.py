@@ -11,6 +11,7 @@ from pathlib import Path, PurePath
 
 from tracemill.errors import BadInputError, UsageError
 from tracemill.ingestion.discovery import is_archive
+from tracemill.ingestion.unread import url_advice
 from tracemill.ingestion.walking import archive_above, contents_of, is_lake
 from tracemill.lake.manifest import Manifest, RunRecord, escape_run, printable
 from tracemill.readers.files import InputFile, Probe
@@ -38,8 +39,11 @@ def find_roots(paths: Sequence[str | os.PathLike[str]], *, batch: bool, lake: Pa
     urls = [path for path in paths if isinstance(path, str) and path.startswith(SCHEME)]
     paths = [path for path in paths if path not in urls]
     given = [Path(os.path.abspath(os.path.expanduser(path))) for path in paths]  # noqa: PTH100, PTH111 (keeps links)
-    for path in given:
+    for spelling, path in zip([os.fspath(path) for path in paths], given, strict=True):
         if not os.path.exists(path):  # noqa: PTH110 (never raises)
+            if advice := url_advice(spelling):
+                # The query of a signed URL is a secret.
+                raise UsageError(f"{printable(spelling.partition('?')[0])} cannot be opened. {advice}")
             raise UsageError(f"There is no file or folder at {printable(str(path))}.")
         if path.resolve().is_relative_to(lake) or is_lake(path):
             raise UsageError(f"{printable(str(path))} is a lake or lies in one. Give the folder of dumps as the path.")

@@ -9,6 +9,7 @@ from pathlib import PurePath
 from tracemill.errors import BadInputError
 from tracemill.readers.files import InputFile, Probe
 from tracemill.readers.format import Bundle, Surroundings
+from tracemill.readers.json_text import is_json
 
 # How far above the folder that holds `Result_N` to look. Further up, a file is likely to be another model's.
 METADATA_LEVELS = 1
@@ -32,7 +33,8 @@ def is_metadata(probe: Probe) -> bool:
 
 
 def is_dump_or_side_file(probe: Probe) -> bool:
-    return _is_raw(probe.file) or is_net(probe) or is_metadata(probe)
+    # Other tools use the suffix too, as PyTorch does for a memory timeline.
+    return not is_json(probe) if _is_raw(probe.file) else is_net(probe) or is_metadata(probe)
 
 
 def result_folder(path: PurePath, root: PurePath) -> PurePath | None:
