@@ -167,3 +167,14 @@ def test_payloads_survive_any_block_boundary(contents, size, is_latin):
     for holder, content in zip(payloads.document, contents, strict=True):
         payloads.decode(holder["array"], output := io.BytesIO())
         assert output.read() == content
+
+
+def test_an_e8m0_byte_is_a_power_of_two(dumps, load):
+    stored = [125, 127, 130]
+    (dumps / "raw.pb").write_bytes(proto([3], 24, sized(9, bytes(stored))))
+    (dumps / "typed.pb").write_bytes(proto([3], 24, sized(5, b"".join(map(varint, stored)))))
+
+    lake = load(dumps)
+
+    assert rows(lake, "SELECT dtype, min, max FROM tensors") == [("float8_e8m0fnu", 2**-2, 2**3)] * 2
+    assert lake.tensor("dumps", "typed").tolist() == [2.0 ** (byte - 127) for byte in stored]

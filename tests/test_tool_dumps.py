@@ -5,6 +5,7 @@ import pickle
 import zipfile
 
 import numpy as np
+import pytest
 
 import tracemill
 
@@ -31,6 +32,17 @@ def test_both_versions_of_sglang_give_the_same_labels(load, tmp_path):
             ("ffn.up[layer_id=1]", 0, 3, 1, 10),
             ("gate_[layer_id=1]", 0, 3, 0, 11),
         ]
+
+
+@pytest.mark.parametrize(
+    ("ranks", "expected"),
+    [((0, 1), [("x", 0), ("x", 1)]), ((0, 0), [("x[pp_rank=0]", 0), ("x[pp_rank=1]", 0)])],
+)
+def test_sglangs_rank_tags_are_in_a_name_only_where_the_rank_is_not_enough(load, dumps, ranks, expected):
+    for stage, rank in enumerate(ranks):
+        save(dumps / f"step=0___rank={rank}___dump_index=1___name=x___pp_rank={stage}___tp_rank=0___etp_rank=0.pt")
+
+    assert load(dumps).sql("SELECT name, rank FROM tensors ORDER BY ALL").rows() == expected
 
 
 def write_msprobe(folder, slots, task="tensor"):

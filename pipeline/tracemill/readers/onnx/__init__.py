@@ -9,6 +9,7 @@ from dataclasses import replace
 from tracemill.errors import BadInputError
 from tracemill.readers.files import HEAD_BYTES, InputFile, Probe
 from tracemill.readers.format import Bundle, Format, Refusal, Surroundings, by_folder
+from tracemill.readers.json_text import is_json
 from tracemill.readers.onnx.wire import read_header, starts_like_tensor
 
 _TEST_DATA_NAME = re.compile(r"(?:input|output)_[0-9]+\.pb")
@@ -21,7 +22,7 @@ _SAVED_INPUTS = re.compile(
 
 def _is_tensor_proto(probe: Probe) -> bool:
     # The format has no signature, so only its customary name marks a file whose start is damaged.
-    return starts_like_tensor(probe.head) or bool(_TEST_DATA_NAME.fullmatch(probe.name))
+    return (starts_like_tensor(probe.head) or bool(_TEST_DATA_NAME.fullmatch(probe.name))) and not is_json(probe)
 
 
 def _is_polygraphy(probe: Probe) -> bool:
@@ -44,7 +45,7 @@ def _external_location(file: InputFile) -> str | None:
 
 
 TENSOR_PROTO = Format(
-    "onnx_tensor", _is_tensor_proto, "tracemill.readers.onnx.tensor_proto:read", bundle=_with_external_data
+    "onnx_tensor", _is_tensor_proto, "tracemill.readers.onnx.tensor_proto:read", version=2, bundle=_with_external_data
 )
 POLYGRAPHY = Format("polygraphy", _is_polygraphy, "tracemill.readers.onnx.polygraphy:read")
 

@@ -38,8 +38,9 @@ _TYPES = {
     18: ("float8_e4m3fnuz", wire.INT32_DATA),
     19: ("float8_e5m2", wire.INT32_DATA),
     20: ("float8_e5m2fnuz", wire.INT32_DATA),
+    24: ("float8_e8m0fnu", wire.INT32_DATA),
 }
-_UNREAD_TYPES = {0: "undefined", 8: "string", 21: "uint4", 22: "int4", 23: "float4_e2m1"}
+_UNREAD_TYPES = {0: "undefined", 8: "string", 21: "uint4", 22: "int4", 23: "float4_e2m1", 25: "uint2", 26: "int2"}
 _TEST_DATA_SET = re.compile(r"test_data_set_([0-9]{1,15})")
 
 

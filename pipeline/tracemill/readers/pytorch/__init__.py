@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 from tracemill.readers.files import InputFile, Probe
 from tracemill.readers.format import Bundle, Format, Refusal, Surroundings, by_folder
+from tracemill.readers.json_text import is_json
 
 MSPROBE_INDEX = "dump.json"
 MSPROBE_TENSORS = "dump_tensor_data"
@@ -35,7 +36,9 @@ def _is_msprobe(probe: Probe) -> bool:
     if probe.name in (MSPROBE_INDEX, "stack.json", "construct.json"):
         is_index = probe.name == MSPROBE_INDEX and b'"dump_data_dir"' in probe.text
         return is_index or _lies_in(probe, _MSPROBE_FOLDER, 2)
-    return probe.file.path.parent.name == MSPROBE_TENSORS and (probe.name.endswith(".pt") or _is_torch_file(probe))
+    if probe.file.path.parent.name != MSPROBE_TENSORS:
+        return False
+    return not is_json(probe) if probe.name.endswith(".pt") else _is_torch_file(probe)
 
 
 def _is_transformer_engine(probe: Probe) -> bool:
@@ -61,7 +64,7 @@ def _by_process(files: Sequence[InputFile], surroundings: Surroundings) -> Itera
 
 
 FORMATS: tuple[Format | Refusal, ...] = (
-    Format("sglang", _is_sglang, "tracemill.readers.pytorch.sglang:read", bundle=by_folder),
+    Format("sglang", _is_sglang, "tracemill.readers.pytorch.sglang:read", version=2, bundle=by_folder),
     Format("msprobe", _is_msprobe, "tracemill.readers.pytorch.msprobe:read", bundle=_by_process),
     Format(
         "transformer_engine_tensors",

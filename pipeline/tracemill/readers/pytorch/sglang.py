@@ -1,7 +1,7 @@
 """Read the folders of SGLang's dumper: one file a tensor, named by `key=value` pairs."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 
 from tracemill.readers.format import Source
 from tracemill.readers.pytorch.load import TorchFile
@@ -11,14 +11,17 @@ from tracemill.readers.tensors.writer import TensorWriter
 # A value may itself hold, or end in, underscores.
 _SEPARATOR = re.compile(r"___(?=[A-Za-z](?:(?!___)\w)*=)")
 _OWN_KEYS = ("name", "step", "forward_pass_id", "rank", "dump_index")
+# What `include_parallel_rank_in_filename` adds.
+_RANK_TAGS = frozenset({"pp_rank", "tp_rank", "cp_rank", "ep_rank", "etp_rank"})
 
 
 def read(source: Source, sink: Sink) -> None:
     labelled = [(file, _fields(file.path.stem)) for file in source.files]
+    unwanted = {*_OWN_KEYS, *_redundant_tags([fields for _, fields in labelled])}
     calls: Counter[tuple[str, int | None, int | None]] = Counter()
     with TensorWriter(source, sink) as writer:
         for file, fields in sorted(labelled, key=lambda item: _number(item[1], "dump_index") or 0):
-            name, suffix = fields.get("name", file.path.stem), _user_keys(fields)
+            name, suffix = fields.get("name", file.path.stem), _user_keys(fields, unwanted)
             step, rank = _step(fields), _number(fields, "rank")
             # Counted before reading, so that a damaged file does not renumber the calls after it.
             call = calls[name + suffix, step, rank]
@@ -51,7 +54,16 @@ def _step(fields: dict[str, str]) -> int | None:
     return _number(fields, "step") if forward_pass is None else forward_pass - 1
 
 
-def _user_keys(fields: dict[str, str]) -> str:
-    pairs = [f"{key}={value}" for key, value in sorted(fields.items()) if key not in _OWN_KEYS]
+def _redundant_tags(labels: list[dict[str, str]]) -> frozenset[str]:
+    """The rank tags that `rank` already implies. Any other keeps the tensors of two processes apart."""
+    values: defaultdict[tuple[str | None, str], set[str]] = defaultdict(set)
+    for fields in labels:
+        for tag in _RANK_TAGS.intersection(fields):
+            values[fields.get("rank"), tag].add(fields[tag])
+    return _RANK_TAGS - {tag for (_, tag), seen in values.items() if len(seen) > 1}
+
+
+def _user_keys(fields: dict[str, str], unwanted: set[str]) -> str:
+    pairs = [f"{key}={value}" for key, value in sorted(fields.items()) if key not in unwanted]
     pairs = [pair for pair in pairs if pair != "recompute_status=disabled"]
     return f"[{','.join(pairs)}]" if pairs else ""
