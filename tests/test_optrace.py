@@ -105,3 +105,21 @@ def test_what_was_assumed_or_lost_is_reported(lake):
         ("future", "unknown_dialect"),
         ("headless", "unknown_dialect"),
     ]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: text.replace("Core 0 Overview", "Something new"),
+        lambda text: text.replace('"tid": 256', '"tid": "HMX"').replace('"tid": 51', '"tid": 10000'),
+        lambda text: text[: text.index("[")] + "[]}",
+    ],
+    ids=["process", "threads", "empty"],
+)
+def test_an_optrace_that_yields_no_ops_says_so(dumps, load, change):
+    (dumps / "a.json").write_text(change(json.dumps(optrace(1))))
+
+    lake = load(dumps)
+
+    assert rows(lake, "SELECT count(*) FROM npu_ops") == [(0,)]
+    assert rows(lake, "SELECT status, message LIKE '%yields no ops%' FROM sources") == [("partial", True)]

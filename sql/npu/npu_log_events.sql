@@ -1,8 +1,9 @@
--- One row a figure in a QNN profiling log (text or CSV), as it was written and not merged. Times nest: never add them.
+-- One row per figure in a QNN profiling log (text, CSV or linting trace), as it was written and not merged. Times
+-- nest: never add them.
 --
 -- run                  The run's name.
 -- source_id            Joins to sources.
--- line                 Its line in the file.
+-- line                 Its line in the file; in a linting trace, the event's number, from 1.
 -- phase                Such as init, finalize, execute and de-init.
 -- graph                The graph's name, if the log has it.
 -- inference            The place of its block among those of the execute phase, from 0.

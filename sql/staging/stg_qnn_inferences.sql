@@ -13,6 +13,11 @@ links AS MATERIALIZED (
     JOIN firsts AS b ON a.run = b.run AND a.folder = b.folder
     WHERE CASE
         WHEN a.member = b.member THEN true
+        -- A linting trace has nothing but each op's average, rounded to a whole cycle.
+        WHEN a.format = 'qnn_linting_trace' AND b.format <> a.format
+            THEN abs(a.op_cycles - b.mean_op_cycles) <= b.op_count
+        WHEN b.format = 'qnn_linting_trace' AND b.format <> a.format
+            THEN a.is_average AND abs(b.op_cycles - a.op_cycles) <= a.op_count
         WHEN a.is_average <> b.is_average THEN a.is_average AND (
             (a.source_id = b.source_id AND coalesce(a.graph = b.graph, true)) OR abs(a.host_us - b.mean_host_us) <= 1
         )
@@ -47,7 +52,8 @@ captures AS (
 merged AS (
     SELECT
         run, capture, place, bool_or(is_average) AS is_average,
-        min({'late': format IN ('qnn_optrace', 'qnn_qhas'), 'path': path, 'id': source_id, 'step': step}) AS lead,
+        min({'late': format IN ('qnn_optrace', 'qnn_qhas', 'qnn_linting_trace'), 'path': path, 'id': source_id,
+            'step': step}) AS lead,
         list(source_id ORDER BY path) AS source_ids,
         arg_min(graph, (format = 'qnn_qhas', path)) AS graph_name,
         min(source_id) FILTER (format = 'qnn_qhas') AS qhas_id,

@@ -15,6 +15,7 @@ SELECT
     max(value) FILTER (name = 'Time for initial VTCM acquire' AND value > 0)::BIGINT AS vtcm_ticks,
     max(value) FILTER (name = 'Time for HVX + HMX power on and acquire' AND value > 0)::BIGINT AS power_ticks,
     max(value) FILTER (is_op AND unit = 'cycles')::BIGINT AS top_op_cycles,
+    sum(value) FILTER (is_op AND unit = 'cycles') AS op_cycles, count(*) FILTER (is_op) AS op_count,
     bool_or(is_op) AS has_ops
 FROM raw_qnn_log_events
 WHERE inference IS NOT NULL AND coalesce(statistic, 'average') = 'average'

@@ -48,6 +48,7 @@ SELECT
     row_number() OVER (PARTITION BY run, source_id, series ORDER BY inference) - 1 AS place,
     row_number() OVER (PARTITION BY run, source_id, is_average ORDER BY inference) - 1 AS step,
     avg(host_us) OVER (PARTITION BY run, source_id, series) AS mean_host_us,
+    avg(op_cycles) OVER (PARTITION BY run, source_id, series) AS mean_op_cycles,
     CASE
         WHEN NOT has_ops THEN NULL
         WHEN lacks_ops OR (format = 'qnn_optrace' AND status <> 'ok') THEN 4

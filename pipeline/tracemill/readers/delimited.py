@@ -3,7 +3,8 @@
 import csv
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, tee
 
 from tracemill.errors import BadInputError
 from tracemill.readers.files import InputFile
@@ -18,21 +19,33 @@ _TYPOGRAPHY = str.maketrans("\u00a0\u202f\u2009\u2019\u2212", "   '-")
 _MAX_NUMBER_LENGTH = 64
 
 
-def read_table(file: InputFile, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
+def read_table(
+    file: InputFile, required: Sequence[str], mend: Callable[[list[str], list[str]], list[str]] | None = None
+) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield the line number and cells of each row after the first that has all the `required` headings.
 
     Those match in any case and spacing, and are keyed as the caller spells them. Empty rows and repeats of the
-    headings are left out; the cells that a short row lacks are empty.
+    headings are left out; the cells that a short row lacks are empty. A row with more cells than headings is
+    given to `mend`, after the headings and with its spaces, for writers that do not quote.
     """
     lines = file.lines()
     first, delimiter, headings = _find_headings(lines, required)
     folded = [_folded(heading) for heading in headings]
+    # A spreadsheet pads the headings to its widest row.
+    named = headings[: max(index for index, heading in enumerate(headings) if heading) + 1]
+    lines, lines_again = tee(lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    line = first
     try:
         for raw_cells in reader:
+            text = list(islice(lines_again, first + reader.line_num - line))
             line, cells = first + reader.line_num, [cell.strip() for cell in raw_cells]
             if not any(cells) or (_folded(cells[0]) == folded[0] and [_folded(cell) for cell in cells] == folded):
                 continue
+            if mend and len(cells) > len(named):
+                # Spaces before a quote hide it from a reader that keeps them.
+                spaced = raw_cells if '"' in "".join(text) else next(csv.reader(text, delimiter=delimiter))
+                cells = [cell.strip() for cell in mend(named, spaced)]
             if any(cells[len(headings) :]):
                 raise BadInputError(
                     f"line {line} has {len(cells)} cells under {len(headings)} headings; "

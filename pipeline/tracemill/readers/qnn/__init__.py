@@ -5,10 +5,12 @@ from collections.abc import Callable
 
 from tracemill.readers.files import Probe
 from tracemill.readers.format import Format, Refusal
+from tracemill.readers.json_text import is_json
 
 _ARTIFACT_TYPE = re.compile(rb'"artifact_type"\s*:\s*"(\w+)"')
 # Without its header an optrace must still not pass for a Chrome trace, or its cycles would be read as time.
 _HTP_EVENT = re.compile(rb'"(?:cyc/pkt|Cycles per Packet|HTP Op Type)"\s*:|"name"\s*:\s*"Core \d+ Overview"')
+_LINTING_LANE = re.compile(rb'"tid"\s*:\s*"(?:Foreground|Background)"')
 _VIEWER_TEXT = re.compile(
     rb"^[ \t]*(?:Qnn Init/Prepare/|Execute Stats \((?:Average|Overall)\):|Execute Stat \d+\s*$)", re.MULTILINE
 )
@@ -31,9 +33,15 @@ def _is_optrace(probe: Probe) -> bool:
     return probe.text.startswith((b"{", b"[")) and b'"ph"' in probe.text and bool(_HTP_EVENT.search(probe.text))
 
 
+def _is_linting_trace(probe: Probe) -> bool:
+    return probe.text.startswith((b"{", b"[")) and b"OpId_" in probe.text and bool(_LINTING_LANE.search(probe.text))
+
+
 def _may_be_log_text(probe: Probe) -> bool:
     """Scripts and notes quote these formats, and binaries hold their headings."""
-    return not probe.name.endswith(_NOT_PROFILES) and not probe.text.startswith(b"{") and b"\0" not in probe.text
+    return not (
+        probe.name.endswith(_NOT_PROFILES) or probe.text.startswith(b"{") or b"\0" in probe.text or is_json(probe)
+    )
 
 
 def _is_csv(probe: Probe) -> bool:
@@ -58,11 +66,12 @@ def _format(name: str, matches: Callable[[Probe], bool], module: str, version: i
 
 
 FORMATS: tuple[Format | Refusal, ...] = (
-    _format("qnn_optrace", _is_optrace, "optrace", version=2),
+    _format("qnn_optrace", _is_optrace, "optrace", version=3),
+    _format("qnn_linting_trace", _is_linting_trace, "linting_trace"),
     _format("qnn_qhas", lambda probe: _artifact_type(probe) == b"QHAS", "qhas"),
     _format("qnn_runtrace", lambda probe: _artifact_type(probe) == b"RUN_TRACE", "runtrace"),
-    _format("qnn_csv", _is_csv, "log_csv"),
-    _format("qnn_text", _is_viewer_text, "log_text"),
+    _format("qnn_csv", _is_csv, "log_csv", version=2),
+    _format("qnn_text", _is_viewer_text, "log_text", version=2),
     _format("ai_hub_profile", _is_ai_hub_profile, "ai_hub"),
     Refusal(
         "qnn_htp_graph",

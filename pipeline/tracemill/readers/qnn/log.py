@@ -11,6 +11,13 @@ from tracemill.readers.sink import Sink
 HOST_TIME = "QNN (execute) time"
 NET_RUN = "NetRun"
 _OP_TOTAL = "Accelerator (execute) time (cycles)"
+_CRITICAL_PATH = "Accelerator (critical path execute) time (cycles)"
+# The figures that follow each op at the linting level, and the fields that take them.
+LINTING = {
+    "Wait (Scheduler) time": "wait_cycles",
+    "Overlap time": "overlap_cycles",
+    "Overlap (wait) time": "overlap_wait_cycles",
+}
 _MAX_VALUE = 2**53
 
 
@@ -75,15 +82,17 @@ def store(blocks: Iterable[Block], sink: Sink) -> None:
 def _is_whole(block: Block, sink: Sink) -> bool:
     """Part of an inference would pass for a quick one, so it is left out."""
     where = f"the inference at line {block.figures[0].line}"
+    cycles = [figure.value or 0 for figure in block.figures if figure.is_op and figure.unit == "cycles"]
+    waits = sum(figure.wait_cycles or 0 for figure in block.figures)
+    total, critical_path = block.value_of(_OP_TOTAL), block.value_of(_CRITICAL_PATH)
+    fills_path = critical_path is None or sum(cycles) + waits >= critical_path
     if block.statistic is not None:
-        is_closed = block.value_of(HOST_TIME) is not None or block.value_of(_OP_TOTAL) is None
+        is_closed = block.value_of(HOST_TIME) is not None or (total is None and fills_path)
         if not is_closed:
             sink.lose("cut_off", f"{where} ends before {HOST_TIME!r}, so ops may be missing")
         return True
-    cycles = [figure.value or 0 for figure in block.figures if figure.is_op and figure.unit == "cycles"]
-    total = block.value_of(_OP_TOTAL)
     adds_up = total is None or sum(cycles) == total
-    if block.value_of(HOST_TIME) is None and not (block.value_of(NET_RUN) is not None and adds_up):
+    if block.value_of(HOST_TIME) is None and not (block.value_of(NET_RUN) is not None and adds_up and fills_path):
         sink.lose("cut_off", f"{where} ends before {HOST_TIME!r}, and is left out")
         return False
     if cycles and not adds_up:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from tracemill.readers.format import Source
-from tracemill.readers.qnn.log import Block, Figure, parse_value, store
+from tracemill.readers.qnn.log import LINTING, Block, Figure, parse_value, store
 from tracemill.readers.sink import Sink
 
 _SECTION = re.compile(r"(?P<phase>[\w -]+?) Stats?(?: \((?P<statistic>\w+)[^)]*\))?(?: ?:| \d+)")
@@ -13,11 +13,6 @@ _GRAPH = re.compile(r"Graph \d+ \((.*)\):")
 _FIGURE = re.compile(r"(?P<name>.*): ?(?P<value>[^:]*?) ?(?P<unit>us|cycles|count|bytes|inf/sec)")
 _BACKEND = re.compile(r"Backend \((.*)\)")
 _OP = re.compile(r"OpId_\d+")
-_LINTING = {
-    "Wait (Scheduler) time": "wait_cycles",
-    "Overlap time": "overlap_cycles",
-    "Overlap (wait) time": "overlap_wait_cycles",
-}
 
 
 def read(source: Source, sink: Sink) -> None:
@@ -42,9 +37,9 @@ def _blocks(lines: Iterable[str]) -> Iterator[Block]:
             value = parse_value(match["value"], number, is_whole=block.statistic is None and unit != "inf/sec")
             indent = len(line) - len(line.lstrip())
             root_indent = indent if root_indent is None else root_indent
-            if name in _LINTING:
+            if name in LINTING:
                 if op and value is not None:
-                    setattr(op, _LINTING[name], round(value))
+                    setattr(op, LINTING[name], round(value))
             elif backend := _BACKEND.fullmatch(name):
                 block.figures.append(Figure(number, backend[1], value, unit))
             else:
