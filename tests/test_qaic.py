@@ -242,6 +242,29 @@ def test_precision_rules(tmp_path, text, problem):
     assert problem in found if problem else found is None
 
 
+@pytest.mark.parametrize(
+    ("text", "dtype", "fp16", "bf16", "problem"),
+    [
+        ("training: {torch_dtype: bf16, device: qaic}", "bf16", False, True, None),
+        ("model: {torch_dtype: float32}\ntraining: {torch_dtype: fp16}", "float32", True, False, None),
+        ("training: {torch_dtype: fp32}\n" + VERIFIER, "auto", False, False, None),
+        ("training: {torch_dtype: fp16}\n" + VERIFIER, "fp16", True, False, "verifier cannot run with fp16"),
+        ("training: {torch_dtype: bf16, fp16: true}", "bf16", True, True, "both true"),
+        ("training: {torch_dtype: [int8], device: qaic}", None, None, None, "none of fp16, bf16, fp32"),
+        # Another trainer's key, which says nothing of mixed precision.
+        ("training: {torch_dtype: bfloat16}", "bfloat16", None, None, None),
+    ],
+)
+def test_the_training_dtype_stands_for_all_three_settings(tmp_path, text, dtype, fp16, bf16, problem):
+    (path := tmp_path / "config.yml").write_text(text)
+
+    found = read_with(configuration, path).properties["precision"]
+
+    assert configuration.matches(Probe(InputFile.at(path)))
+    assert (found["torch_dtype"], found["fp16"], found["bf16"]) == (dtype, fp16, bf16)
+    assert problem in found["problem"] if problem else "problem" not in found
+
+
 def test_yaml_cannot_call_python(tmp_path):
     (path := tmp_path / "config.yaml").write_text("training:\n  fp16: !!python/object/apply:builtins.bool [1]\n")
 

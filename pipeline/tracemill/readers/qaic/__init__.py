@@ -7,6 +7,7 @@ from tracemill.errors import BadInputError
 from tracemill.readers.chrome import CHROME_TRACE, MAX_HEADER_BYTES
 from tracemill.readers.files import BLOCK_BYTES, Probe
 from tracemill.readers.format import Format, Refusal
+from tracemill.readers.json_text import is_json
 from tracemill.readers.qaic import configuration, verifier
 
 _STATISTICS_HEADER = re.compile(rb"(?:^|[\r\n])[ \t]*core\s+ucycles\s+ucycles\(%\)")
@@ -29,7 +30,7 @@ def _is_statistics(probe: Probe) -> bool:
 
 def _is_latency_table(probe: Probe) -> bool:
     is_table = not probe.text.startswith(b"{") and not probe.name.endswith((".py", ".md"))
-    return is_table and bool(_LATENCY_HEADER.search(probe.text))
+    return is_table and bool(_LATENCY_HEADER.search(probe.text)) and not is_json(probe)
 
 
 def _is_runner_log(probe: Probe) -> bool:
@@ -57,7 +58,9 @@ FORMATS: tuple[Format | Refusal, ...] = (
     Format("qaic_statistics", _unless_damaged(_is_statistics), f"{__name__}.op_statistics:read"),
     Format("qaic_latency", _unless_damaged(_is_latency_table), f"{__name__}.latency:read"),
     Format("qaic_runner", _unless_damaged(_is_runner_log), f"{__name__}.runner:read"),
-    Format("trainer_configuration", _unless_damaged(configuration.matches), f"{__name__}.configuration:read"),
+    Format(
+        "trainer_configuration", _unless_damaged(configuration.matches), f"{__name__}.configuration:read", version=2
+    ),
     # Its layout is not public, so there is only the name to go by.
     Refusal(
         "qaic_cycle_counts",

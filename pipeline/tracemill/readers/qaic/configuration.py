@@ -19,6 +19,7 @@ _SECTION = re.compile(rb"""\b(?:model|training)["']?\s*:""")
 _SETTING = re.compile(rb"""\b(?:torch_dtype|fp16|bf16)["']?\s*:""")
 _KEYS = {"torch_dtype": "model", "fp16": "training", "bf16": "training"}
 _DTYPES = ("float16", "bfloat16", "float32", "auto", "fp16", "bf16", "fp32")
+_TRAINING_DTYPES = ("fp16", "bf16", "fp32")
 _VERIFIER = "qaic_op_by_op_verifier_callback"
 
 
@@ -30,7 +31,8 @@ def matches(probe: Probe) -> bool:
     if not (_SETTING.search(probe.text) and _SECTION.search(probe.text)):
         return False
     try:
-        return any(value is not None for value in _settings(_parse(probe.file)).values())
+        configuration = _parse(probe.file)
+        return any(value is not None for value in (*_settings(configuration).values(), _training_dtype(configuration)))
     except BadInputError:
         # The reader reports the cause. Broken JSON may be a trace that can be repaired.
         return not probe.name.lower().endswith(".json")
@@ -42,13 +44,28 @@ def read(source: Source, sink: "Sink") -> None:
     # Other trainers share these keys, but not the QAIC trainer's defaults.
     has_verifier = _names_verifier(configuration.get("callbacks"))
     is_qaic = has_verifier or b"qaic" in source.files[0].document().lower()
-    fp16_by_default = is_qaic and settings["fp16"] is None
+    training_dtype = _training_dtype(configuration)
+    fp16_by_default = is_qaic and settings["fp16"] is None and training_dtype is None
     problems = []
     for key, value in settings.items():
         kind, expected = (str, "a dtype's name") if key == "torch_dtype" else (bool, "true or false")
         if value is not None and not isinstance(value, kind):
             problems.append(f"{_KEYS[key]}.{key} is not {expected}")
             settings[key] = None
+    if settings["torch_dtype"] not in (None, *_DTYPES):
+        problems.append(f"model.torch_dtype is {settings['torch_dtype'][:40]!r}, which is none of {', '.join(_DTYPES)}")
+    if training_dtype in _TRAINING_DTYPES:
+        # The trainer switches on the flag of that name, and loads weights as they are stored unless it is a 16-bit one.
+        settings |= {flag: training_dtype == flag or bool(settings[flag]) for flag in ("fp16", "bf16")}
+        settings["torch_dtype"] = settings["torch_dtype"] or (
+            "auto" if is_qaic and training_dtype == "fp32" else training_dtype
+        )
+    elif is_qaic and training_dtype is not None:
+        problems.append(
+            f"training.torch_dtype is {str(training_dtype)[:40]!r}, which is none of {', '.join(_TRAINING_DTYPES)}"
+        )
+    elif isinstance(training_dtype, str):
+        settings["torch_dtype"] = settings["torch_dtype"] or training_dtype
     problems += _forbidden(settings, has_verifier=has_verifier, fp16_by_default=fp16_by_default)
     if problems:
         settings["problem"] = "; ".join(problems)
@@ -57,8 +74,6 @@ def read(source: Source, sink: "Sink") -> None:
 
 
 def _forbidden(settings: dict[str, Any], *, has_verifier: bool, fp16_by_default: bool) -> Iterator[str]:
-    if settings["torch_dtype"] not in (None, *_DTYPES):
-        yield f"model.torch_dtype is {settings['torch_dtype'][:40]!r}, which is none of {', '.join(_DTYPES)}"
     if settings["fp16"] or fp16_by_default:
         note = " (fp16 is not set, and is true by default)" if fp16_by_default else ""
         if settings["bf16"]:
@@ -69,6 +84,11 @@ def _forbidden(settings: dict[str, Any], *, has_verifier: bool, fp16_by_default:
 
 def _settings(configuration: Any) -> dict[str, Any]:
     return {key: _member(_member(configuration, section), key) for key, section in _KEYS.items()}
+
+
+def _training_dtype(configuration: Any) -> Any:
+    """One version of the trainer has this one key in place of the three."""
+    return _member(_member(configuration, "training"), "torch_dtype")
 
 
 def _member(value: Any, key: str) -> Any:
