@@ -211,3 +211,31 @@ def test_simulated_faults_are_found_and_controls_are_quiet(tmp_path):
     assert sum(counts[scenario]["alarm"] for scenario in simulation["CONTROLS"]) == 0
     assert min(counts[scenario]["layer"] for scenario in simulation["FAULTS"]) >= 3
     assert sum(counts[scenario]["step"] for scenario in simulation["FAULTS"]) >= 0.8 * 5 * len(simulation["FAULTS"])
+
+
+def test_mxfp8_scales_are_judged_as_the_powers_of_two_that_they_stand_for(dumps, load):
+    steady = [122, 123] * 4
+    runs = {
+        # 12 more is 4,096 times, though 135 is only 10% above 123.
+        "named": {"a_activation_mxfp8_scale_inv_max": [*steady, 135]},
+        "in_use": {"a_activation_scale_inv_max_columnwise": [*steady, 135]},
+        "as_floats": {"a_activation_scale_inv_max": [2.0 ** (byte - 127) for byte in [*steady, 135]]},
+        "nan": {"a_activation_mxfp8_scale_inv_max": [*steady, 255]},
+        "zeros": {"a_gradient_mxfp8_scale_inv_max": [0] * 6 + steady + [0, 122]},
+        # As exponents, the last step would be 256 times.
+        "powers_of_two": {"a_activation_scale_inv_max": [8] * 20 + [16]},
+    }
+    for run, series in runs.items():
+        (dumps / run).mkdir()
+        (dumps / run / rank_file(0)).write_text(text_of(series))
+
+    found = load(dumps, batch=True).sql(
+        "SELECT run, kind, first_bad_step, contains(reason, 'exponents') FROM first_anomaly ORDER BY run"
+    )
+
+    assert found.rows() == [
+        ("as_floats", "growth", 80, False),
+        ("in_use", "growth", 80, True),
+        ("named", "growth", 80, True),
+        ("nan", "nonfinite", 80, True),
+    ]

@@ -68,7 +68,7 @@ scored AS (
 )
 SELECT
     run, rank, layer, tensor, kind, measure, attempt, step, seq, earlier, is_gradient, is_newly_nonfinite,
-    turns_nonfinite, level, move, jitter,
+    turns_nonfinite, level, move, jitter, is_exponent,
     CASE WHEN fall > coalesce(rise, 0) THEN -1 ELSE 1 END AS direction,
     CASE WHEN is_newly_nonfinite THEN 'infinity'::DOUBLE ELSE coalesce(greatest(rise, fall), 0) END AS score
 FROM scored;

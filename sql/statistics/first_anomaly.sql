@@ -10,7 +10,7 @@
 -- last_good_step   The last sample before the series turned; NULL if it was bad from the start.
 -- first_bad_step   The sample after that. The fault began between the two.
 -- detected_step    Where it was clearly outside its history; later than first_bad_step if it grew slowly.
--- last_good_value  The statistic at last_good_step.
+-- last_good_value  The statistic at last_good_step, as logged.
 -- detected_value   The statistic at detected_step.
 -- reason           A sentence with the figures.
 CREATE VIEW first_anomaly AS
@@ -116,7 +116,8 @@ SELECT
             WHEN earlier = 0 THEN ', its first sample'
             ELSE '. No series left its history before that; NaN spreads quickly, so the source may lie elsewhere'
         END,
-        '.'
+        '.',
+        CASE WHEN is_exponent THEN ' The values are MXFP8 exponents: 1 more doubles the scale, and 255 is NaN.' END
     ) AS reason
 FROM culprits
 JOIN brackets USING (run)

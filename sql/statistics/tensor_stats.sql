@@ -9,7 +9,7 @@
 -- layer       The layer's name; the whole name where it has no known tensor or statistic.
 -- tensor      activation (the layer's input), weight, output, gradient (at the output), dgrad, wgrad, or the user's own.
 -- stat        The statistic, with its recipe prefix.
--- value       As logged; may be NaN or infinite.
+-- value       As logged; may be NaN or infinite. An MXFP8 scale is an exponent: the scale is 2 ** (value - 127).
 -- resolution  The last digit that the writer prints, so 0 means less than half of this; NULL at full precision.
 CREATE VIEW tensor_stats AS
 SELECT line.run, line.source_id, line.rank, attempt, step, seq, layer, tensor, stat, value, resolution
