@@ -188,6 +188,20 @@ def test_a_second_trace_in_the_file_is_reported():
     assert read(written(document) * 2) == (document, {"trailing_text"})
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("members", [{}, {"traceName": "short"}, {"traceName": HOLE}])
+def test_the_tail_of_an_overwritten_trace_is_a_loss_and_gives_no_header(layout, members):
+    document = {"traceEvents": [event(0)], **members}
+    short = written(document, layout, rb'"C:\Users\a.json"')
+    longer = written({"traceEvents": [event(n) for n in range(5)], "distributedInfo": {"rank": 3}}, layout)
+
+    for start in range(len(short), len(longer)):
+        found, codes = read(short + longer[start:])
+
+        assert found == filled(document, r"C:\Users\a.json")
+        assert codes - {"unescaped_backslash"} == {"trailing_text"}
+
+
 PIECES = ['"', "\\", "}, {", '"ph":', '"name": ', "]", "}", ",", ":", "inf", "\n", "é", "😀", " ", '"traceEvents": [']
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=5).map("".join)
 KEYS = st.sampled_from(["ph", "name", "traceEvents", "a", ""]) | TEXTS

@@ -112,7 +112,17 @@ class TraceStream:
         self._fill(MAX_HEADER_BYTES)
         trailer = self._text[self._position :].strip(b" \t\r\n\0")
         self.has_trailer = trailer not in (b"", b"}")
-        if not self._at_end:
+        end = None if is_bare_list else _end_of_trace(trailer)
+        if end and (rest := trailer[end:].lstrip(b" \t\r\n\0")):
+            self._read_members(trailer[: end - 1])
+            cause = (
+                "a second trace follows the first in this file, and was left"
+                if _EVENTS_START.search(rest)
+                else f"text after the end of the trace was left: {rest[:40]!r}. The trace may have been written over "
+                "a longer one, as when several ranks write to one path"
+            )
+            self._sink.lose("trailing_text", cause)
+        elif not self._at_end:
             self._sink.lose("oversized_trailer", f"over {MAX_HEADER_BYTES >> 20} MiB follow the events, and were left")
         elif is_bare_list:
             if trailer:
@@ -292,6 +302,22 @@ def _end_of_object(text: bytes, start: int) -> int | None:
         if depth <= 0:
             return token.end()
     return None
+
+
+def _end_of_trace(trailer: bytes) -> int | None:
+    """Where, in the text after the events, the object that holds them closes."""
+    opening = b'{"":0'
+    text = opening + trailer
+    end = _end_of_object(text, 0)
+    # A repair may run on into what follows, so it decides only where the brackets cannot.
+    if not end or _is_cut(text[:end]):
+        repairer = Repairer(text)
+        try:
+            repairer.value()
+        except (HopelessError, IncompleteError):
+            return None
+        end = repairer.position
+    return end - len(opening)
 
 
 def _syntax_error(text: bytes | memoryview) -> str:
