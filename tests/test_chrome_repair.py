@@ -244,3 +244,10 @@ def test_events_that_start_with_an_unusual_key_are_still_read_many_at_a_time():
     text = written([{"tts": n} | event(n) for n in range(2000)])
 
     assert len(list(TraceStream(iter([text]), Sink(Path(), Path())).event_lists())) < 20
+
+
+@pytest.mark.parametrize(("tail", "status"), [(b"rest of a longer file", "partial"), (bytes(512), "ok")])
+def test_data_after_a_gzip_stream_is_a_loss_and_padding_is_not(dumps, load, tail, status):
+    (dumps / "t.json.gz").write_bytes(gzip.compress(b'{"traceEvents": [{"ph": "X", "ts": 1, "dur": 1}]}') + tail)
+
+    assert load(dumps).sql("SELECT status FROM sources").rows() == [(status,)]

@@ -72,10 +72,10 @@ def _read(task: ReadTask, staged: Path, scratch: Path) -> SourceRecord:
     source = task.source
     staged.mkdir()
     scratch.mkdir()
-    sink = Sink(staged, scratch, task.cores)
+    sink = Sink(staged, scratch, task.cores, task.record.source_id)
     try:
         FORMATS[str(task.record.format)].read(source, sink)
-        tables = sink.tables.finish()
+        tables = sink.finish()
     finally:
         sink.tables.abandon()
     if sink.failed_files and not tables:
@@ -94,6 +94,7 @@ def _read(task: ReadTask, staged: Path, scratch: Path) -> SourceRecord:
         rank=sink.rank,
         properties={**source.options, **sink.properties},
         tables=tables,
+        parts=sink.parts,
         diagnostics=list(sink.diagnostics.values()),
         failed_files=sink.failed_files,
     )

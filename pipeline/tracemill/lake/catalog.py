@@ -12,6 +12,7 @@ from importlib.resources import files
 
 _COLUMN_LINE = re.compile(r"([a-z0-9_]+) {2,}(\S.*)")
 _RELATION = re.compile(r"\b(?:FROM|JOIN)\s+([a-z0-9_]+)")
+_SUBQUERY = re.compile(r"\b([a-z0-9_]+) AS (?:NOT )?(?:MATERIALIZED )?\(")
 _TABLE = re.compile(r"\braw_([a-z0-9_]+)")
 
 
@@ -28,6 +29,10 @@ class View:
         return not self.name.startswith("stg_")
 
     @property
+    def reads(self) -> set[str]:
+        return set(_RELATION.findall(self.statement)) - set(_SUBQUERY.findall(self.statement))
+
+    @property
     def summary(self) -> str:
         return re.split(r"(?<=\.)\s", self.description, maxsplit=1)[0]
 
@@ -42,7 +47,7 @@ def all_views() -> dict[str, View]:
         for file in topic.iterdir()
         if file.name.endswith(".sql")
     }
-    needs = {name: sorted(views.keys() & _RELATION.findall(views[name].statement)) for name in sorted(views)}
+    needs = {name: sorted(views.keys() & views[name].reads) for name in sorted(views)}
     return {name: views[name] for name in TopologicalSorter(needs).static_order()}
 
 
@@ -52,7 +57,7 @@ def views_behind(sql: str) -> list[View]:
     needed = views.keys() & re.findall(r"\w+", sql.lower())
     for name in reversed(views):
         if name in needed:
-            needed.update(_RELATION.findall(views[name].statement))
+            needed |= views[name].reads
     return [view for name, view in views.items() if name in needed]
 
 

@@ -19,8 +19,9 @@ from tracemill.errors import QueryError, UsageError, unknown_name
 from tracemill.lake.catalog import all_views, tables_behind, views_behind
 from tracemill.lake.explanations import explained
 from tracemill.lake.manifest import Manifest
+from tracemill.lake.quoting import sql_text
 from tracemill.lake.run_filter import Node, Parameters, filtered_runs, named_runs
-from tracemill.lake.script import bindings, empty_relations, sql_text, unbindings
+from tracemill.lake.script import bindings, empty_relations, unbindings
 from tracemill.lake.store import Store
 
 Row = dict[str, Any]

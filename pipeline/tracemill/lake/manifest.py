@@ -26,6 +26,15 @@ class FailedFile(msgspec.Struct):
     message: str
 
 
+class Part(msgspec.Struct):
+    """One rank of a file that holds several. Its files' names start with its id."""
+
+    source_id: str
+    rank: int | None
+    properties: dict[str, Any]
+    tables: dict[str, list[str]]
+
+
 class SourceRecord(msgspec.Struct, omit_defaults=True):
     source_id: str
     run: str
@@ -45,6 +54,7 @@ class SourceRecord(msgspec.Struct, omit_defaults=True):
     failed_files: list[FailedFile] = []
     # Set by `--append`: the user knows that this source's files are gone, so it no longer signals a refill.
     retained: bool = False
+    parts: list[Part] = []
 
     @property
     def has_data(self) -> bool:

@@ -8,9 +8,13 @@ from pathlib import Path
 import msgspec
 
 from tracemill.lake.catalog import all_views
-from tracemill.lake.manifest import ComparisonRecord, Manifest, SourceRecord, digest
+from tracemill.lake.macros import rule_macros
+from tracemill.lake.manifest import Manifest, SourceRecord, digest
+from tracemill.lake.quoting import sql_text
 from tracemill.lake.schema import TABLES, Table
 from tracemill.lake.schema.tensors import VALUE_TABLES
+from tracemill.lake.sources import visible_sources
+from tracemill.rules import load_rules
 
 _HEADING = "-- Written by tracemill at every commit. From this folder: duckdb -init views.sql"
 
@@ -18,6 +22,7 @@ _HEADING = "-- Written by tracemill at every commit. From this folder: duckdb -i
 # A filter on these expressions still prunes the list of files.
 _RUN_OF_FILE = r"url_decode(parse_path(filename)[-3][5:])"
 _OWNER_OF_FILE = r"parse_path(filename)[-2][:12]"
+_OWNER_OF_PART = rf"coalesce(nullif(regexp_extract(filename, '(\w{{12}})\.[\w-]+\.parquet$', 1), ''), {_OWNER_OF_FILE})"
 
 _MANIFEST_TABLES = {
     "raw_sources": {
@@ -58,6 +63,7 @@ def portable_script(manifest: Manifest) -> str:
 
 def empty_relations() -> Iterator[str]:
     """Views are created over these first: binding a view to real files opens one, which adds up."""
+    yield from rule_macros(load_rules())
     for name, columns in _MANIFEST_TABLES.items():
         yield _manifest_table(name, columns, [])
     yield from unbindings()
@@ -69,32 +75,29 @@ def unbindings() -> Iterator[str]:
 
 def bindings(manifest: Manifest, root: Path | None) -> Iterator[str]:
     """Point the `raw_*` relations at a manifest's contents."""
-    for name, rows in _manifest_rows(manifest).items():
+    sources = list(visible_sources(manifest))
+    for name, rows in _manifest_rows(manifest, [source for source, _ in sources]).items():
         yield _manifest_table(name, _MANIFEST_TABLES[name], rows)
-    traces = [source.properties for source in manifest.sources.values() if "trace_events" in source.tables]
+    traces = [source.properties for source, _ in sources if "trace_events" in source.tables]
     yield f"SET VARIABLE has_uncategorised_spans = {any('' in p.get('span_categories', ['']) for p in traces)};"
     yield f"SET VARIABLE has_user_markers = {any('step_marker' in p for p in traces)};"
+    yield f"SET VARIABLE has_flow_launches = {any('device' in p for p in traces)};"
     prefix = f"{glob.escape(root.as_posix())}/" if root else ""
     paths: defaultdict[str, list[str]] = defaultdict(list)
-    records: list[SourceRecord | ComparisonRecord] = [*manifest.sources.values(), *manifest.comparisons]
-    for record in records:
-        folder = record.folder
-        for table_name, file_names in record.tables.items():
+    owners = [(source.tables, folder) for source, folder in sources]
+    for tables, folder in owners + [(comparison.tables, comparison.folder) for comparison in manifest.comparisons]:
+        for table_name, file_names in tables.items():
             paths[table_name] += [f"{prefix}{folder}/{file_name}" for file_name in file_names]
+    owner = _OWNER_OF_PART if any(source.parts for source, _ in sources) else _OWNER_OF_FILE
     for table in TABLES.values():
         if paths[table.name]:
-            yield _file_view(table, paths[table.name])
+            yield _file_view(table, paths[table.name], owner)
 
 
-def sql_text(text: str) -> str:
-    """Quote text as an SQL literal."""
-    return "'" + text.replace("'", "''") + "'"
-
-
-def _manifest_rows(manifest: Manifest) -> dict[str, list[dict[str, object]]]:
+def _manifest_rows(manifest: Manifest, records: Sequence[SourceRecord]) -> dict[str, list[dict[str, object]]]:
     sources: list[dict[str, object]] = []
     diagnostics: list[dict[str, object]] = []
-    for source in manifest.sources.values():
+    for source in records:
         sources.append({column: getattr(source, column) for column in _MANIFEST_TABLES["raw_sources"]})
         sources += [
             {"run": source.run, "source_id": digest(source.source_id, failed.path), "format": source.format}
@@ -123,11 +126,11 @@ def _manifest_table(name: str, columns: Mapping[str, str], rows: Sequence[Mappin
     return f"CREATE OR REPLACE TABLE {name} AS SELECT entry.* FROM ({rows_sql});"
 
 
-def _file_view(table: Table, paths: Sequence[str]) -> str:
+def _file_view(table: Table, paths: Sequence[str], owner: str = _OWNER_OF_FILE) -> str:
     if table.owner == "comparison":
         columns = {"comparison_id": (_OWNER_OF_FILE, "VARCHAR")}
     else:
-        columns = {"run": (_RUN_OF_FILE, "VARCHAR"), "source_id": (_OWNER_OF_FILE, "VARCHAR")}
+        columns = {"run": (_RUN_OF_FILE, "VARCHAR"), "source_id": (owner, "VARCHAR")}
     if table in VALUE_TABLES.values():
         columns["position"] = ("file_row_number", "BIGINT")
     columns |= {name: (f'"{name}"', sql_type) for name, sql_type in table.columns.items()}

@@ -29,8 +29,8 @@ _ARROW_TYPES = {
 
 
 class TableWriter:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, prefix: str = "") -> None:
+        self._folder, self._prefix = folder, prefix
         self._writers: dict[tuple[str, int], Any] = {}
         self._rows: defaultdict[str, list[Mapping[str, object]]] = defaultdict(list)
         self._tables: dict[str, Table] = {}
@@ -56,12 +56,12 @@ class TableWriter:
         )
         key = table.name, part
         if key not in self._writers:
-            path = self._folder / _file_name(*key)
+            path = self._path(*key)
             self._writers[key] = pq.ParquetWriter(path, schema, store_schema=False, **_encodings(table))
         self._writers[key].write_table(pa.Table.from_arrays(arrays, schema=schema))
         # Tensors are written as fast as a disk takes them, so it starts on them now and not in `finish`.
         if not nullable and len(arrays[0]) >= ROW_GROUP_ROWS and all(sync.done() for sync in self._syncs[-1:]):
-            self._syncs.append(self._syncer.submit(_sync, self._folder / _file_name(*key)))
+            self._syncs.append(self._syncer.submit(_sync, self._path(*key)))
 
     def finish(self) -> dict[str, list[str]]:
         """Close the files, make them durable, and return each table's file names."""
@@ -73,8 +73,8 @@ class TableWriter:
         files: dict[str, list[str]] = {}
         for name, part in sorted(self._writers):
             self._writers[name, part].close()
-            _sync(self._folder / _file_name(name, part))
-            files.setdefault(name, []).append(_file_name(name, part))
+            _sync(self._path(name, part))
+            files.setdefault(name, []).append(self._path(name, part).name)
         return files
 
     def abandon(self) -> None:
@@ -82,6 +82,9 @@ class TableWriter:
         for writer in self._writers.values():
             with suppress(OSError, pa.ArrowException):
                 writer.close()
+
+    def _path(self, table: str, part: int) -> Path:
+        return self._folder / (self._prefix + (f"{table}-{part}.parquet" if part else f"{table}.parquet"))
 
     def _flush_rows(self, table: Table) -> None:
         if rows := self._rows.pop(table.name, None):
@@ -97,10 +100,6 @@ class TableWriter:
 def _sync(path: Path) -> None:
     with path.open("rb+") as file:
         os.fsync(file.fileno())
-
-
-def _file_name(table: str, part: int) -> str:
-    return f"{table}-{part}.parquet" if part else f"{table}.parquet"
 
 
 def _arrow_type(sql_type: str) -> Any:

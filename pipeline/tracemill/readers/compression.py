@@ -65,6 +65,9 @@ def _gunzip(file: IO[bytes], size: int) -> Iterator[bytes]:
             if not (block or data or member.eof):
                 raise CutOffError(f"the gzip stream is cut off at byte {file.tell():,}")
         data = member.unused_data + file.read(size // 4)
+    # Zeros are padding. Anything else is the tail of a longer file that this one was written over.
+    if data.strip(b"\0"):
+        raise CutOffError("the gzip stream is followed by other data, which was left")
 
 
 def _unzstd(file: IO[bytes], size: int) -> Iterator[bytes]:

@@ -1,16 +1,20 @@
 """Where a reader puts what it finds: rows, facts about the source, and what it repaired, assumed or lost."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tracemill.lake.manifest import Diagnostic, FailedFile, Severity, printable
+from tracemill.lake.manifest import Diagnostic, FailedFile, Part, Severity, digest, printable
 from tracemill.lake.tables import TableWriter
 from tracemill.readers.files import InputFile
 
 
 class Sink:
-    def __init__(self, folder: Path, scratch: Path, cores: int = 1) -> None:
+    def __init__(self, folder: Path, scratch: Path, cores: int = 1, source_id: str = "") -> None:
+        self._folder, self._source_id = folder, source_id
         self.tables = TableWriter(folder)
+        self.parts: list[Part] = []
         # A folder for temporary files, on the lake's disk; it is deleted after the read.
         self.scratch = scratch
         # How many cores the reader may keep busy.
@@ -20,6 +24,27 @@ class Sink:
         self.properties: dict[str, Any] = {}
         self.diagnostics: dict[str, Diagnostic] = {}
         self.failed_files: list[FailedFile] = []
+
+    @contextmanager
+    def part(self, rank: int | None) -> Iterator["Sink"]:
+        """Lend the sink of one rank of a file that holds several. The views see each part as a source of its own."""
+        source_id = digest(self._source_id, len(self.parts)) if self.parts else self._source_id
+        sink = Sink(self._folder, self.scratch, self.cores)
+        sink.rank, sink.diagnostics = rank, self.diagnostics
+        sink.tables = TableWriter(self._folder, prefix=f"{source_id}.")
+        try:
+            yield sink
+            self.parts.append(Part(source_id, rank, sink.properties, sink.tables.finish()))
+        finally:
+            sink.tables.abandon()
+
+    def finish(self) -> dict[str, list[str]]:
+        """Close the files, and return each table's, the parts' included."""
+        tables = self.tables.finish()
+        for part in self.parts:
+            for table, files in part.tables.items():
+                tables.setdefault(table, []).extend(files)
+        return tables
 
     def inform(self, code: str, message: str, count: int = 1) -> None:
         """Record something worth knowing that needs no attention."""

@@ -31,6 +31,7 @@ CHROME_TRACE = Format(
     "chrome_trace",
     _is_trace,
     "tracemill.readers.chrome.trace:read",
+    version=2,
     options=("step_marker",),
     suffixes=(".json", ".json.gz", ".json.zst"),
 )

@@ -136,7 +136,7 @@ class TraceStream:
             # The last value may be the front part of a number.
             self._read_members(trailer[: trailer.rfind(b",") + 1])
         if self._stream_was_cut:
-            self._sink.lose("cut_off", "the gzip stream is cut off after the events")
+            self._sink.lose("cut_off", "the gzip stream is cut off after the events, or followed by other data")
 
     def _read_members(self, text: bytes) -> None:
         self.header |= parse_members(text, self._sink)

@@ -1,12 +1,15 @@
-"""Read a Chrome trace into the `trace_events` table.
+"""Read a Chrome trace into the `trace_events` table, as one source for each rank that it holds.
 
 It takes two passes, since the base time and the rank can follow the events, and a parent can follow its child.
 """
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from contextlib import suppress
+from pathlib import PurePath
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,11 +18,17 @@ from tracemill.errors import BadInputError
 from tracemill.lake.schema.traces import TRACE_EVENTS, TRACE_HEADERS
 from tracemill.readers.captured.records import TRACE_KEY
 from tracemill.readers.captured.window import describe_window
+from tracemill.readers.chrome.ascend import Ascend, hardware_pid
+from tracemill.readers.chrome.facts import Facts
 from tracemill.readers.chrome.header import Header, lookup, lookup_integer
+from tracemill.readers.chrome.labels import Columns, is_among, mapped
+from tracemill.readers.chrome.merged import Split, find_split
 from tracemill.readers.chrome.nesting import Array, Nesting, Shape
 from tracemill.readers.chrome.plausibility import TimeCheck
 from tracemill.readers.chrome.spool import Spool
+from tracemill.readers.chrome.survey import Survey
 from tracemill.readers.format import Source
+from tracemill.readers.ranks import rank_in_path
 from tracemill.readers.sink import Sink
 
 BATCHES_A_FILE = 4
@@ -32,35 +41,17 @@ def read(source: Source, sink: Sink) -> None:
     spool = Spool.of(source.files[0], sink, decimals=3)
     if artifact := lookup(spool.header, "header", "artifact_type"):
         raise BadInputError(f"it is a QNN {artifact} file, whose times are not microseconds, with its header last")
-    base_ns = lookup_integer(spool.header, "baseTimeNanoseconds") or 0
-    if abs(base_ns) >= 2**63:
-        raise BadInputError(f"its baseTimeNanoseconds ({base_ns}) does not fit in 64 bits")
     _describe(spool.header, sink)
-    nesting, times = _nest(spool, sink), TimeCheck()
+    trace = _Trace(spool, sink, source.options.get("step_marker"))
     if not spool.files and (unreadable := sink.diagnostics.get("unreadable_event")):
         raise BadInputError(unreadable.message)
-
-    def write_part(part: int) -> list[int]:
-        """Write a share of the batches to a file of its own, and return their latest times."""
-        numbers = range(len(spool.files) * part // parts, len(spool.files) * (part + 1) // parts)
-        latest = []
-        for columns, (parents, durations) in zip(spool.batches(numbers), nesting.results(numbers), strict=True):
-            is_begin = _mapped(columns["ph"], {"B": 1}).astype(bool) & (durations >= 0)
-            columns["parent_id"] = pa.array(parents, mask=parents < 0)
-            columns["rank"] = pa.repeat(pa.scalar(sink.rank, pa.int32()), len(parents))
-            columns["ts_ns"] = _absolute(columns["ts"], base_ns)
-            columns["dur_ns"] = pc.if_else(is_begin, durations, columns["dur"])
-            times.add(columns["ts_ns"], pc.if_else(_is_instant(columns), None, columns["dur_ns"]))
-            sink.tables.write(TRACE_EVENTS, columns, part)
-            latest.append(pc.max(columns["ts_ns"]).as_py())
-        return [time for time in latest if time is not None]
-
-    # Arrow writes without the GIL.
-    parts = max(1, min(sink.cores, len(spool.files) // BATCHES_A_FILE))
-    with ThreadPoolExecutor(parts) as threads:
-        sink.properties["last_ts_ns"] = max(chain.from_iterable(threads.map(write_part, range(parts))), default=None)
-    times.report(sink)
-    sink.properties["base_time_ns"] = base_ns
+    if split := find_split(trace.survey, sink):
+        trace.write_ranks(split)
+    else:
+        if sink.rank is None:
+            _take_rank_from_name(source, sink)
+        trace.write_whole()
+    trace.times.report(sink)
 
 
 def store_header(header: Header, sink: Sink) -> None:
@@ -68,8 +59,70 @@ def store_header(header: Header, sink: Sink) -> None:
         sink.tables.add_row(TRACE_HEADERS, {"key": key, "value": value.decode()})
 
 
+class _Trace:
+    """The second pass over a spool."""
+
+    def __init__(self, spool: Spool, sink: Sink, step_marker: str | None) -> None:
+        self._spool, self._sink, self._step_marker = spool, sink, step_marker
+        self.survey, self.times = Survey(), TimeCheck()
+        self._nesting = _nest(spool, sink, self.survey)
+        self._ascend = None
+        if (device := hardware_pid(self.survey)) is not None:
+            self._ascend = Ascend(self.survey, spool, self._nesting, sink.scratch)
+            # Its collectives lie under another process than its kernels.
+            sink.properties["device"] = device
+
+    def write_whole(self) -> None:
+        count, facts = len(self._spool.files), Facts(self._step_marker)
+        files = max(1, min(self._sink.cores, count // BATCHES_A_FILE))
+
+        def write_file(file: int) -> None:
+            for columns in self._batches(range(count * file // files, count * (file + 1) // files)):
+                self._write(columns, self._sink, facts, file)
+
+        # Arrow writes without the GIL.
+        with ThreadPoolExecutor(files) as threads:
+            list(threads.map(write_file, range(files)))
+        store_header(self._spool.header, self._sink)
+        facts.report(self._sink)
+
+    def write_ranks(self, split: Split) -> None:
+        """One rank after the other, so that only one file is open however many there are."""
+        holders: list[list[int]] = [[] for _ in split.ranks]
+        for number, columns in enumerate(self._spool.batches()):
+            for part in np.unique(split.parts_of(columns)):
+                holders[part].append(number)
+        for part, rank in enumerate(split.ranks):
+            with self._sink.part(rank) as sink:
+                facts = Facts(self._step_marker)
+                for number in holders[part]:
+                    for columns in self._batches(range(number, number + 1)):
+                        is_own = pa.array(split.parts_of(columns) == part)
+                        self._write({name: column.filter(is_own) for name, column in columns.items()}, sink, facts)
+                store_header(_with_rank(self._spool.header, rank), sink)
+                facts.report(sink)
+
+    def _batches(self, numbers: range) -> Iterator[Columns]:
+        batches = zip(self._spool.batches(numbers), self._nesting.results(numbers), strict=True)
+        for columns, (parents, durations) in batches:
+            columns["parent_id"] = pa.array(parents, mask=parents < 0)
+            columns["ts_ns"] = _absolute(columns["ts"], self._sink.properties["base_time_ns"])
+            columns["dur_ns"] = pc.if_else(is_among(columns["ph"], "B") & (durations >= 0), durations, columns["dur"])
+            if self._ascend:
+                self._ascend.annotate(columns)
+            yield columns
+
+    def _write(self, columns: Columns, sink: Sink, facts: Facts, file: int = 0) -> None:
+        columns["rank"] = pa.repeat(pa.scalar(sink.rank, pa.int32()), len(columns["ts_ns"]))
+        self.times.add(columns["ts_ns"], pc.if_else(_is_instant(columns), None, columns["dur_ns"]))
+        facts.add(columns)
+        sink.tables.write(TRACE_EVENTS, columns, file)
+
+
 def _describe(header: Header, sink: Sink) -> None:
-    store_header(header, sink)
+    base_ns = sink.properties["base_time_ns"] = lookup_integer(header, "baseTimeNanoseconds") or 0
+    if abs(base_ns) >= 2**63:
+        raise BadInputError(f"its baseTimeNanoseconds ({base_ns}) does not fit in 64 bits")
     rank = lookup_integer(header, "distributedInfo", "rank")
     sink.rank = rank if rank is not None and 0 <= rank < 2**31 else None
     if world_size := lookup_integer(header, "distributedInfo", "world_size"):
@@ -80,6 +133,21 @@ def _describe(header: Header, sink: Sink) -> None:
         describe_window(header[TRACE_KEY], sink)
 
 
+def _take_rank_from_name(source: Source, sink: Sink) -> None:
+    path: PurePath = source.relative(source.files[0])
+    if (rank := rank_in_path(path)) is not None:
+        sink.rank = rank
+        sink.warn("assumed_rank", f"its header names no rank, so rank {rank} was taken from the name {path}")
+
+
+def _with_rank(header: Header, rank: int | None) -> Header:
+    """A merged trace has the header of its first rank."""
+    with suppress(KeyError, msgspec.DecodeError, RecursionError):
+        info = msgspec.json.decode(header["distributedInfo"], type=dict[str, msgspec.Raw])
+        return header | {"distributedInfo": msgspec.json.encode({**info, "rank": rank})}
+    return header
+
+
 def _absolute(times: Any, base_ns: int) -> Any:
     try:
         return pc.add_checked(times, pa.scalar(base_ns, pa.int64()))
@@ -87,26 +155,24 @@ def _absolute(times: Any, base_ns: int) -> Any:
         raise BadInputError(f"its times do not fit in 64 bits once baseTimeNanoseconds ({base_ns}) is added") from None
 
 
-def _nest(spool: Spool, sink: Sink) -> Nesting:
+def _nest(spool: Spool, sink: Sink, survey: Survey) -> Nesting:
     nesting = Nesting(sink.scratch)
     numbers: dict[str, int] = {}
-    categories: set[str | None] = set()
     for columns in spool.batches():
         for label in (*columns["pid"].dictionary.to_pylist(), *columns["tid"].dictionary.to_pylist()):
             numbers.setdefault(label, len(numbers) + 1)
-        threads = _mapped(columns["pid"], numbers) << 32 | _mapped(columns["tid"], numbers)
+        threads = mapped(columns["pid"], numbers) << 32 | mapped(columns["tid"], numbers)
         starts = columns["ts"].fill_null(0).to_numpy()
         durations = columns["dur"].fill_null(-1).to_numpy()
-        shapes = _mapped(columns["ph"], _SHAPES)
+        shapes = mapped(columns["ph"], _SHAPES)
         shapes[(shapes == Shape.SPAN) & ((durations < 0) | _is_instant(columns))] = Shape.POINT
         shapes[columns["ts"].is_null().to_numpy(zero_copy_only=False)] = Shape.APART
-        is_span = (shapes == Shape.SPAN) | (shapes == Shape.BEGIN)
-        categories.update(columns["category"].filter(is_span).unique().to_pylist())
+        survey.add(columns, (shapes == Shape.SPAN) | (shapes == Shape.BEGIN))
         nesting.add(threads, shapes, starts, starts + np.where(shapes == Shape.SPAN, durations, 0))
     nesting.resolve()
     # With these a view can tell that a lake has no span of some kind, without opening a file.
-    if len(categories) <= MOST_CATEGORIES:
-        sink.properties["span_categories"] = sorted({category or "" for category in categories})
+    if len(survey.categories) <= MOST_CATEGORIES:
+        sink.properties["span_categories"] = sorted({category or "" for category in survey.categories})
     if nesting.unmatched_begins:
         sink.inform("unmatched_begin", "a B event has no E, so its dur_ns is NULL", nesting.unmatched_begins)
     if nesting.unmatched_ends:
@@ -114,13 +180,6 @@ def _nest(spool: Spool, sink: Sink) -> Nesting:
     return nesting
 
 
-def _is_instant(columns: dict[str, Any]) -> Array:
+def _is_instant(columns: Columns) -> Array:
     """PyTorch's Python exporter writes allocations as spans, with a meaningless duration."""
-    return _mapped(columns["category"], {"cpu_instant_event": 1}).astype(bool)
-
-
-def _mapped(labels: Any, numbers: dict[str, Any]) -> Array:
-    """The number for each label of a dictionary array; 0 for other labels and for NULL."""
-    table = np.array([*(numbers.get(label, 0) for label in labels.dictionary.to_pylist()), 0], np.int64)
-    mapped: Array = table[labels.indices.fill_null(-1).to_numpy()]
-    return mapped
+    return is_among(columns["category"], "cpu_instant_event")
