@@ -59,5 +59,6 @@ def command(tmp_path):
 
 
 @pytest.fixture(autouse=True)
-def _no_lake_from_the_environment(monkeypatch):
+def _no_settings_from_the_environment(monkeypatch):
+    monkeypatch.delenv("TRACEMILL_RULES", raising=False)
     monkeypatch.delenv("TRACEMILL_LAKE", raising=False)

@@ -3,16 +3,21 @@
 from dataclasses import dataclass
 
 from tracemill.lake.database import Database, Row
-from tracemill.lake.script import sql_text
+from tracemill.lake.quoting import sql_text
 from tracemill.units import duration, plural
 
 _USUAL_TIMES = "step_op_times"
 _COLD_TIMES = """(
-    WITH cold AS (SELECT * EXCLUDE (selection) FROM stg_etdump_step_times WHERE selection = 'cold')
+    WITH cold AS (SELECT * EXCLUDE (selection), NULL AS marker FROM stg_etdump_step_times WHERE selection = 'cold')
     FROM cold UNION ALL FROM step_op_times ANTI JOIN cold USING (run, place, op)
 )"""
 _OPS = """
-WITH ops AS MATERIALIZED (SELECT * FROM {times} WHERE run IN ({base}, {new})),
+WITH ops AS MATERIALIZED (
+    SELECT * FROM {times} WHERE run IN ({base}, {new})
+    -- Of several kinds of step, such as prefill and decode: the one that is compared, else the most frequent.
+    QUALIFY marker IS NULL OR marker = arg_max(marker, (marker IS NOT DISTINCT FROM {marker}, steps, marker))
+        OVER (PARTITION BY run)
+),
 sides AS (
     SELECT
         place, op,
@@ -71,7 +76,7 @@ _END_TO_END = f"SELECT run, marker, e2e_ns AS figure {_STEPS} AND host_ns IS NOT
 _DEVICE = f"SELECT run, marker, device_ns AS figure {_STEPS}"
 # A cold inference is often several times slower, so it is held against a warm one only if there is nothing else.
 _MEASURES = (
-    ("period", "ns", f"SELECT run, marker, period_ns AS figure {_STEPS} AND is_training"),
+    ("period", "ns", f"SELECT run, marker, period_ns AS figure {_STEPS} AND is_pipelined"),
     ("end-to-end time", "ns", f"{_END_TO_END} AND NOT is_cold"),
     ("device time", "ns", f"{_DEVICE} AND NOT is_cold"),
     ("cold end-to-end time", "ns", f"{_END_TO_END} AND is_cold"),
@@ -169,7 +174,8 @@ def diff(database: Database, base: str, new: str) -> Diff:
 def ops_sql(base: str, new: str, iteration: IterationChange | None) -> str:
     """The query behind `Diff.ops`. Where the iterations that are compared are cold, so are the ops."""
     times = _COLD_TIMES if iteration and iteration.measure.startswith("cold") else _USUAL_TIMES
-    return _OPS.strip().format(times=times, base=sql_text(base), new=sql_text(new))
+    marker = sql_text(iteration.marker) if iteration else "NULL"
+    return _OPS.strip().format(times=times, base=sql_text(base), new=sql_text(new), marker=marker)
 
 
 def _markers(database: Database, run: str) -> list[str]:

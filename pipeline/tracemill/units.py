@@ -38,7 +38,8 @@ def iteration_time(summary: Mapping[str, Any]) -> str:
     """Word a row of `iteration_summary`."""
     steps = plural(summary["iterations"] - summary["stubs"], "step")
     ranks = f" in all, on {summary['ranks']:,} ranks" if summary["ranks"] > 1 else ""
-    return f"{duration(summary['iteration_ns'])}, the {summary['basis']} of {steps}{ranks}"
+    mean = f"; mean {duration(summary['mean_ns'])}" if summary["min_ns"] != summary["max_ns"] else ""
+    return f"{duration(summary['iteration_ns'])}, the {summary['basis']} of {steps}{ranks}{mean}"
 
 
 def shortened(name: str, length: int = 70) -> str:

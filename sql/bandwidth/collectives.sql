@@ -7,19 +7,21 @@
 -- event_id     Joins to events.
 -- step         The step that launched it.
 -- kernel       The kernel's name up to its arguments, or the gloo range's name.
--- collective   all_reduce, all_gather, reduce_scatter, all_to_all, broadcast, reduce, gather, scatter, send, recv or
---              barrier; NULL if the trace does not say, since a kernel's name does not tell.
+-- collective   all_reduce, all_gather, reduce_scatter, all_to_all, broadcast, reduce, gather, scatter, send, recv,
+--              send_recv (a batch of those) or barrier; another name as written;
+--              NULL if the trace does not say, since a kernel's name does not tell.
 -- dtype        As written.
--- size_bytes   The larger of the input and the output; NULL if unknown.
+-- size_bytes   The larger of the input and the output, with all ranks' parts for a gather or scatter; NULL if
+--              unknown, as for a sparse tensor.
 -- input_bytes  The input alone. An old trace's all_gather has this but no size_bytes, since its group size is unknown.
 -- group_name   The process group.
 -- group_size   n, the ranks in the group; NULL if unknown. It need not be the world size.
 -- start_ns     When it began.
 -- dur_ns       How long it took.
--- bus_bytes    size_bytes times the factor of nccl-tests: 2(n-1)/n for all_reduce, 1 for broadcast, reduce, send and
---              recv, else (n-1)/n. For an uneven all_to_all, the more of what this rank sent to others and got from
+-- bus_bytes    size_bytes times the factor of nccl-tests: 2(n-1)/n for all_reduce, 1 for broadcast, reduce, sends and
+--              receives, else (n-1)/n. For an uneven all_to_all, the more of what this rank sent to others and got from
 --              them.
--- splits       For all_to_all: even; uneven; or assumed_even, where the profiler cut the list of splits short.
+-- splits       For all_to_all: even; uneven; or assumed_even, where the splits were cut short or not recorded.
 -- algbw_gb_s   size_bytes over dur_ns.
 -- busbw_gb_s   bus_bytes over dur_ns: the figure to hold against the link's speed.
 CREATE VIEW collectives AS

@@ -8,7 +8,7 @@
 -- span_ns          From the first work's start to the last one's end.
 -- busy_ns          A kernel, copy or fill was running.
 -- idle_ns          None was.
--- compute_ns       A kernel other than communication was running.
+-- compute_ns       A kernel that is not known to be communication was running.
 -- comm_ns          A communication kernel was running.
 -- copy_ns          A copy or fill was running.
 -- overlap_ns       Compute and communication were both running.

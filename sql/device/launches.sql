@@ -18,7 +18,7 @@ CREATE VIEW launches AS
 WITH edges AS (
     SELECT *, unnest([launch_ns, greatest(start_ns, launch_ns)]) AS at_ns, unnest([1, -1]) AS change
     FROM stg_device_work
-    JOIN stg_launches USING (run, source_id, correlation)
+    WHERE launch_id IS NOT NULL
 )
 SELECT
     run, source_id, rank, event_id, device, stream, name, launch, launch_ns, launch_dur_ns, dur_ns,

@@ -20,6 +20,5 @@ SELECT
     sum(if(cause = 'kernel', gap_ns, 0))::BIGINT AS kernel_wait_ns,
     sum(if(cause = 'other', gap_ns, 0))::BIGINT AS other_ns
 FROM stg_idle_gaps
-WHERE scope = 'stream'
 GROUP BY ALL
 ORDER BY run, rank, source_id, device, busy_ns DESC;

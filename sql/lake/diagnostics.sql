@@ -20,6 +20,9 @@ FROM (
     FROM stg_collective_matches
     WHERE NOT counts_agree
     GROUP BY run, source_id
+    UNION ALL
+    SELECT run, source_id, 'info', 'startup_trace', 1, 'it records the capture of CUDA graphs, so findings leave it out'
+    FROM stg_startup_sources
 ) AS notes
 JOIN raw_sources AS sources USING (run, source_id)
 ORDER BY run, path, code;

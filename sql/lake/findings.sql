@@ -2,23 +2,20 @@
 --
 -- run      The run's name; for a comparison, its target.
 -- kind     divergence, anomaly, wrong_op, straggler, host_bound, exposed_communication, exposed_copies, dominant_op,
---          precision, lost_data, lost_launches or missing_ranks.
+--          precision, lost_data, lost_launches, lost_kernels, missing_ranks, unclassified_kernels or unknown_tracks.
 -- effect   The part of the run's time that it concerns, from 0 to 1. Wrong numbers count as 1. NULL for a flaw of the
 --          capture, which comes last.
 -- finding  The sentence.
 CREATE VIEW findings AS
-WITH gaps AS MATERIALIZED (
+WITH gaps AS MATERIALIZED (SELECT * FROM stg_capture_gaps),
+waits AS (
     SELECT
-        run, sum(span_ns) AS span_ns, sum(idle_ns) AS idle_ns, sum(host_ns) AS host_ns,
-        sum(pieces) AS pieces, sum(orphans) AS orphans
-    FROM (
-        SELECT
-            run, max(end_ns) - min(start_ns) AS span_ns, sum(gap_ns) AS idle_ns,
-            sum(if(cause = 'host', gap_ns, 0)) AS host_ns, count(*) AS pieces, count(*) - count(launch_ns) AS orphans
-        FROM stg_idle_gaps
-        WHERE scope = 'device'
-        GROUP BY run, source_id, device
-    )
+        run, sum(share) AS share,
+        array_to_string(list(printf('%s (%.0f%% of the wait)', activity, 100 * part) ORDER BY part DESC, activity)
+            FILTER (activity IS NOT NULL AND part >= 0.1)[:3], ', ') AS activities,
+        max(longest_ns) > sum(wait_ns) / 2 AS is_one_wait,
+        sum(after_sync_ns) / sum(wait_ns) AS after_sync, arg_max(sync, (after_sync_ns, sync)) AS sync
+    FROM (SELECT *, wait_ns / sum(wait_ns) OVER (PARTITION BY run) AS part FROM host_waits)
     GROUP BY run
 ),
 exposed AS MATERIALIZED (
@@ -26,7 +23,8 @@ exposed AS MATERIALIZED (
         run, sum(exposed_comm_ns) / nullif(sum(span_ns), 0) AS comm_share,
         sum(overlap_ns) / nullif(sum(comm_ns), 0) AS hidden_share,
         sum(exposed_copy_ns) / nullif(sum(span_ns), 0) AS copy_share
-    FROM device_time
+    FROM stg_device_unions
+    WHERE scope = 'steady'
     GROUP BY run
 ),
 found AS (
@@ -51,10 +49,16 @@ found AS (
         || 'it during %.0f%% of the traced time.', rank, 100 * caused_share, 100 * delay_share)
     FROM stragglers WHERE is_straggler
     UNION ALL
-    SELECT run, 'host_bound', host_ns / span_ns, printf(
-        'The host is the bottleneck: for %.0f%% of the time the device is idle because its next work has not been '
-        || 'launched (%.0f%% idle in all).', 100 * host_ns / span_ns, 100 * idle_ns / span_ns)
-    FROM gaps WHERE host_ns >= 0.2 * span_ns AND span_ns > 0
+    SELECT run, 'host_bound', share, concat_ws(' ',
+        if(is_one_wait, 'The host holds the device up once:', 'The host is the bottleneck:'),
+        printf('for %.0f%% of the time the device is idle because its next work has not been launched.', 100 * share),
+        if(is_one_wait, 'Most of that is a single wait, which may be warm-up.', NULL),
+        coalesce('Meanwhile the host is in ' || nullif(activities, '') || '.', 'No named range or long call stands out.'),
+        if(after_sync >= 0.2, printf('%.0f%% of the wait follows a sync that emptied the device''s queue, mostly %s.',
+            100 * after_sync, sync), NULL),
+        if(run IN (SELECT run FROM raw_trace_headers WHERE key = 'with_stack' AND value = '1'),
+            'It was recorded with_stack, which itself slows the host.', NULL))
+    FROM waits WHERE share >= 0.2
     UNION ALL
     SELECT run, 'exposed_communication', comm_share, printf(
         'Communication is exposed: it runs with no compute beside it for %.0f%% of the time, and %.0f%% of it is '
@@ -65,8 +69,9 @@ found AS (
         printf('Copies run with no kernel beside them for %.0f%% of the time.', 100 * copy_share)
     FROM exposed WHERE copy_share >= 0.1
     UNION ALL
-    SELECT run, 'dominant_op', share, printf('%s takes %.0f%% of the NPU''s work.', op, 100 * share)
-    FROM op_times WHERE place = 'device' AND total_cycles > 0 AND share >= 0.3
+    SELECT run, 'dominant_op', total_cycles / sum(total_cycles) OVER (PARTITION BY run) AS share,
+        printf('%s takes %.0f%% of the NPU''s work.', op, 100 * share)
+    FROM stg_summed_op_times WHERE place = 'device' AND total_cycles > 0 QUALIFY share >= 0.3
     UNION ALL
     SELECT DISTINCT run, 'precision', NULL, 'Its precision settings clash: ' || problem
     FROM run_precision WHERE problem IS NOT NULL
@@ -78,8 +83,26 @@ found AS (
     UNION ALL
     SELECT run, 'lost_launches', NULL, printf(
         'The trace lost launches: %d of %d kernels and copies have none, so they belong to no step or operator.',
-        orphans::BIGINT, pieces::BIGINT)
+        orphans, pieces)
     FROM gaps WHERE orphans >= 0.05 * pieces
+    UNION ALL
+    SELECT run, 'lost_kernels', NULL, printf(
+        'The trace lacks kernels: %d of %d launches (%.0f%%) have none, so the device was busier than it shows.',
+        idle_launches, launches, 100 * idle_launches / launches)
+    FROM gaps WHERE idle_launches >= 0.05 * launches
+    UNION ALL
+    SELECT gaps.run, 'unclassified_kernels', NULL, printf(
+        'No rule recognises the kernels of %.0f%% of its device time, led by %s. They count as compute, and may be '
+        || 'communication. Add rules for them with $TRACEMILL_RULES.', 100 * unknown_ns / device_ns, own_name)
+    FROM gaps JOIN stg_kernel_names AS names ON names.run = gaps.run AND name = longest_unknown
+    WHERE unknown_ns >= 0.1 * device_ns AND device_ns > 0
+    UNION ALL
+    SELECT run, 'unknown_tracks', NULL, printf(
+        '%.0f%% of what looks like device time is on tracks that tracemill does not understand, such as %s. It is '
+        || 'left out of every figure.', 100 * busy_ns / (busy_ns + coalesce(device_ns, 0)), track)
+    FROM (SELECT run, sum(busy_ns) AS busy_ns, arg_max(track, (busy_ns, track)) AS track FROM unknown_tracks GROUP BY run)
+    LEFT JOIN gaps USING (run)
+    WHERE busy_ns > 0.01 * coalesce(device_ns, 0)
     UNION ALL
     SELECT run, 'missing_ranks', NULL, printf(
         'It has no trace for %d of its %d ranks (%s%s), so a straggler may be among those.', count(*), max(world_size),

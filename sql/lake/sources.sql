@@ -1,5 +1,5 @@
--- One row a source, or file that was passed over. A source is what is read as a unit: a trace file, or the tensor
--- files of one kind in one folder.
+-- One row a source, or file that was passed over. A source is what is read as a unit: a trace file (or one rank of a
+-- merged one), or the tensor files of one kind in one folder.
 --
 -- run              The run's name.
 -- source_id        The key by which other views name this source. It stays the same when the source is read again.
@@ -7,7 +7,7 @@
 -- format           What it was read as; NULL if it was not recognised.
 -- rank             The process's rank; NULL if the capture names none.
 -- cycle            The place of a trace among those of its rank, in order of time, from 0.
--- status           ok; partial: some was lost; failed; skipped: not a dump.
+-- status           ok; partial: some was lost; failed; skipped: not a dump, or a repeat of another source.
 -- message          Why the status is not ok.
 -- size_bytes       The size of its files as they were stored.
 -- file_count       How many files it has.

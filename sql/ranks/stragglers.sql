@@ -1,6 +1,6 @@
 -- One row a run and rank that has collectives: how long it made the others wait. The last rank to arrive at a
--- collective caused all the waiting in it. A straggler causes three times the wait of every rank that is not one,
--- also without its worst step, and holds up each rank that waits for 2% of the run's time or more: 10%, if it was last so
+-- collective caused all the waiting in it. A straggler causes three times the wait of every rank that is not one, also
+-- without its worst step, and holds up each rank that waits for 2% of the run's time or more: 10%, if it was last so
 -- seldom that chance could explain it.
 --
 -- run             The run's name.

@@ -1,36 +1,18 @@
--- One row a communication kernel or gloo range, with its arguments in one spelling. A kernel without arguments, as
--- in traces before 2024, takes its name and input from the nccl:* range around its launch.
+-- One row per communication kernel or gloo range, with its arguments in one spelling.
 CREATE VIEW stg_collective_calls AS
-WITH work AS (
+WITH kernels AS (
     SELECT
-        work.*,
-        if(launch_ns < ranges.until_ns, ranges.name[6:], NULL) AS range_name,
-        -- A range around several kernels does not say what each of them moved.
-        if(launch_ns < ranges.until_ns AND count(*) OVER (PARTITION BY work.run, work.source_id, range_id) = 1,
-            range_id, NULL) AS own_range_id
-    FROM (SELECT * FROM stg_launched_work WHERE kind = 'communication') AS work
-    ASOF LEFT JOIN (SELECT * FROM stg_innermost_ranges WHERE kind = 'nccl') AS ranges
-        ON ranges.source_id = work.source_id AND ranges.pid = launch_pid AND ranges.tid = launch_tid
-        AND launch_ns >= ranges.at_ns
-),
-kernels AS (
-    SELECT
-        run, source_id, rank, event_id, step, start_ns, dur_ns, launch_ns, 'nccl' AS backend,
-        regexp_replace(name, '\(.*', '') AS kernel,
-        coalesce(args ->> 'Collective name', range_name) AS written_name,
-        try_cast(args ->> 'In msg nelems' AS BIGINT) AS in_elements,
-        try_cast(args ->> 'Out msg nelems' AS BIGINT) AS out_elements,
-        args ->> 'dtype' AS dtype,
-        try_cast(args ->> 'Group size' AS INTEGER) AS group_size,
-        args ->> 'Process Group Name' AS group_name,
-        args ->> 'Process Group Ranks' AS group_members,
-        args ->> 'In split size' AS in_splits,
-        args ->> 'Out split size' AS out_splits,
-        range_args
-    FROM work
-    LEFT JOIN (
-        SELECT source_id, event_id AS own_range_id, args AS range_args FROM raw_trace_events WHERE starts_with(name, 'nccl:')
-    ) USING (source_id, own_range_id)
+        * EXCLUDE (call_args), 'nccl' AS backend,
+        try_cast(call_args ->> 'In msg nelems' AS BIGINT) AS in_elements,
+        try_cast(call_args ->> 'Out msg nelems' AS BIGINT) AS out_elements,
+        call_args ->> 'dtype' AS dtype,
+        try_cast(call_args ->> 'Group size' AS INTEGER) AS group_size,
+        call_args ->> 'Process Group Name' AS group_name,
+        call_args ->> 'Process Group Ranks' AS group_members,
+        call_args ->> 'In split size' AS in_splits,
+        call_args ->> 'Out split size' AS out_splits,
+        try_cast(call_args ->> 'Seq' AS UBIGINT) AS sequence
+    FROM stg_communication_kernels
 ),
 gloo_ranges AS (
     SELECT
@@ -61,9 +43,10 @@ described AS (
     FROM (SELECT * FROM kernels UNION ALL BY NAME SELECT * FROM gloo_ranges)
     LEFT JOIN only_groups USING (run, source_id, backend)
 ),
+-- A sparse tensor's shape is that of its dense form, which is not what was sent.
 calls AS (
     SELECT * EXCLUDE (shapes, types, range_args, only_name, only_size) REPLACE (
-        coalesce(in_elements, CASE WHEN list_unique(types) = 1
+        coalesce(in_elements, CASE WHEN list_unique(types) = 1 AND written_name NOT LIKE 'sparse%'
             THEN try_cast(list_sum([coalesce(list_product(shape), 1) FOR shape IN shapes]) AS BIGINT)
         END) AS in_elements,
         coalesce(dtype, types[1]) AS dtype,
@@ -77,13 +60,7 @@ SELECT
     element_bytes,
     -- A list that was cut holds "...", so it does not cast.
     try_cast(group_members AS INTEGER[]) AS group_ranks,
-    CASE regexp_extract(replace(lower(written_name), '_', ''), '^(allreduce|allgather|reducescatter|alltoall)')
-        WHEN 'allreduce' THEN if(written_name LIKE '%barrier', 'barrier', 'all_reduce')
-        WHEN 'allgather' THEN 'all_gather'
-        WHEN 'reducescatter' THEN 'reduce_scatter'
-        WHEN 'alltoall' THEN 'all_to_all'
-        ELSE regexp_replace(written_name, '^_?(broadcast|reduce|gather|scatter|send|recv|barrier).*', '\1')
-    END AS collective
+    coalesce(rule_collective(written_name), written_name) AS collective
 FROM calls
 LEFT JOIN stg_dtype_sizes AS sizes
     ON sizes.dtype = regexp_replace(replace(calls.dtype, 'c10::', ''), '^Float8_.*', 'Float8');

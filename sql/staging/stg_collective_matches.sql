@@ -1,25 +1,28 @@
--- One row a collective of a rank, with the key that it shares with its partners on the other ranks: its group, its
--- step, and its order in that step. Where the ranks' counts differ, no order can be trusted, and nothing is matched.
+-- One row a collective of a rank, with the key that it shares with its partners on the other ranks: its group, and its
+-- sequence number or else its step and its order in that step. Where the ranks' counts differ, no order can be trusted,
+-- and nothing is matched. Nor is a call that is not known to involve its whole group.
 CREATE VIEW stg_collective_matches AS
 WITH calls AS (
     SELECT
         calls.*,
         start_ns + dur_ns AS end_ns,
+        coalesce(rule_collective(written_name), acts_as) AS behaviour,
         -- Calls of one kind and size are numbered apart, since gloo's threads can start others out of order.
         dense_rank() OVER (PARTITION BY run ORDER BY
-            backend, group_name, group_members, step, if(step IS NULL, cycle, NULL), coalesce(collective, kernel),
+            backend, group_name, group_members, sequence, if(sequence IS NULL, step, NULL),
+            if(sequence IS NULL AND step IS NULL, cycle, NULL), coalesce(collective, kernel),
             if(collective IN ('all_reduce', 'broadcast', 'reduce'), size_bytes, NULL)
         ) AS series,
         cycle,
         -- In these no rank can finish before all have joined.
-        coalesce(
-            collective IN ('all_reduce', 'all_gather', 'reduce_scatter', 'all_to_all', 'barrier'),
-            NOT regexp_matches(kernel, 'Broadcast|_Reduce_')
-        ) AS ends_together
+        behaviour IN ('all_reduce', 'all_gather', 'reduce_scatter', 'all_to_all', 'barrier', 'collective') AS ends_together
     FROM stg_collective_traffic AS calls
     JOIN (SELECT source_id, cycle FROM sources) USING (source_id)
+    ANTI JOIN stg_startup_sources USING (run, source_id)
     WHERE rank IS NOT NULL AND dur_ns > 0 AND coalesce(group_size, 2) > 1
-        AND coalesce(collective NOT IN ('send', 'recv', 'coalesced'), NOT contains(kernel, 'SendRecv'))
+        AND behaviour NOT IN ('send', 'recv', 'send_recv')
+        -- RCCL runs a batch of sends and receives in the same kernel as its collectives.
+        AND NOT (behaviour = 'collective' AND collective IS NOT DISTINCT FROM 'coalesced')
 ),
 numbered AS (
     SELECT

@@ -8,6 +8,8 @@ WITH calls AS (
         CASE
             WHEN collective IS DISTINCT FROM 'all_to_all' THEN NULL
             WHEN contains(concat(in_splits, out_splits), '...') OR in_splits IS NULL THEN 'assumed_even'
+            -- The newer NCCL backend records one total per side, and not the splits.
+            WHEN calls.group_size > 1 AND (len(in_parts) = 1 OR len(out_parts) = 1) THEN 'assumed_even'
             WHEN list_unique(in_parts) > 1 OR list_unique(out_parts) > 1 THEN 'uneven'
             ELSE 'even'
         END AS splits,
@@ -17,12 +19,13 @@ WITH calls AS (
             -- The default group lists no ranks, and holds them all in order.
             if(calls.group_size = try_cast(sources.properties ->> 'world_size' AS BIGINT), rank::BIGINT + 1, NULL)
         ) AS place_in_group,
-        try(element_bytes * CASE
+        coalesce(batch_bytes, try(element_bytes * CASE
             WHEN collective = 'barrier' OR least(in_elements, out_elements) < 0 THEN NULL
-            -- Where only the input is recorded, that of a gather is one rank's part.
-            WHEN out_elements IS NULL AND collective IN ('all_gather', 'gather') THEN in_elements * calls.group_size
+            -- Old traces record only the input, and a rank that is not the root only its own part.
+            WHEN coalesce(out_elements, 0) = 0 AND collective IN ('all_gather', 'gather') THEN in_elements * calls.group_size
+            WHEN in_elements = 0 AND collective = 'scatter' THEN out_elements * calls.group_size
             ELSE greatest(in_elements, out_elements)
-        END) AS size_bytes
+        END)) AS size_bytes
     FROM stg_collective_calls AS calls
     LEFT JOIN stg_process_groups AS groups USING (run, source_id, group_name)
     JOIN (SELECT source_id, properties FROM raw_sources) AS sources USING (source_id)
@@ -39,7 +42,7 @@ traffic AS (
     SELECT
         *,
         CASE
-            WHEN collective IN ('broadcast', 'reduce', 'send', 'recv') THEN size_bytes
+            WHEN collective IN ('broadcast', 'reduce', 'send', 'recv', 'send_recv') THEN size_bytes
             WHEN group_size IS NULL OR group_size < 1 OR (splits = 'uneven' AND place_in_group IS NULL) THEN NULL
             WHEN splits = 'uneven'
                 THEN element_bytes * greatest(in_elements * (1 - own_in_share), out_elements * (1 - own_out_share))

@@ -5,9 +5,13 @@ SELECT
     CASE
         WHEN kind = 'fill' THEN 'fill'
         WHEN regexp_matches(name, '\b[HDPAM]to[HDPAM]\b') THEN regexp_extract(name, '\b[HDPAM]to[HDPAM]\b')
-        ELSE MAP {'HOST_TO_DEVICE': 'HtoD', 'DEVICE_TO_HOST': 'DtoH', 'DEVICE_TO_DEVICE': 'DtoD', 'HOST_TO_HOST': 'HtoH'}[
-            coalesce(args ->> 'direction', replace(name, 'MEMORY_COPY_', ''))
-        ]
+        -- Intel's M is pageable host memory. Its S is shared memory, which may lie on either side.
+        WHEN regexp_matches(name, '\b[HDM]2[HDM]\b')
+            THEN replace(replace(regexp_extract(name, '\b[HDM]2[HDM]\b'), 'M', 'H'), '2', 'to')
+        ELSE nullif(regexp_replace(
+            regexp_extract(upper(concat_ws(' ', args ->> 'direction', args ->> 'operation', name)),
+                '(HOST|DEVICE|PEER)[_ ]?TO[_ ]?(HOST|DEVICE|PEER)'),
+            '^(.).*TO[_ ]?(.).*', '\1to\2'), '')
     END AS kind,
     -- No copy moves a petabyte.
     if(written_bytes BETWEEN 0 AND 1::BIGINT << 50, written_bytes, NULL) AS size_bytes

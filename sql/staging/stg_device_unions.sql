@@ -1,5 +1,5 @@
--- One row a device and scope (a whole source, or the work that one step launched), with the lengths of the unions of
--- its work. In order of start, a span adds whatever lies beyond the furthest end so far.
+-- One row a device and scope (a whole source, the work that one step launched, or a stretch of the steady state), with
+-- the lengths of the unions of its work. In order of start, a span adds what lies beyond the furthest end so far.
 CREATE VIEW stg_device_unions AS
 WITH work AS (
     SELECT 'source' AS scope, run, source_id, rank, device, NULL::BIGINT AS marker_id, NULL::BIGINT AS step,
@@ -9,6 +9,8 @@ WITH work AS (
     SELECT 'step', run, source_id, rank, device, marker_id, step, event_id, kind, start_ns, end_ns
     FROM stg_launched_work
     WHERE marker_id IS NOT NULL
+    UNION ALL
+    SELECT 'steady', run, source_id, rank, device, since_ns, NULL, event_id, kind, start_ns, end_ns FROM stg_steady_work
 ),
 swept AS (
     SELECT

@@ -1,21 +1,39 @@
--- One row a kernel, copy or fill on a device, for every vendor. This is the one place that classifies device work.
+-- One row per kernel, copy or fill on a device, for every vendor, with its launch if that is in the file. This is the
+-- one place that says what kind of work it is: by its category, then by evidence of communication, then by its name's
+-- rule.
 CREATE VIEW stg_device_work AS
+WITH names AS (SELECT run, name, rule_kind(own_name, namespace, template) AS named_kind FROM stg_kernel_names),
+traces AS (
+    SELECT source_id, (properties ->> 'base_time_ns')::BIGINT AS base_ns, properties ->> 'device' AS only_device
+    FROM raw_sources
+),
+launches AS MATERIALIZED (SELECT * FROM stg_launches),
+launchers AS (
+    SELECT run, source_id, event_id AS launch_parent_id, true AS is_launched_to_communicate
+    FROM raw_trace_events
+    WHERE rule_is_launcher(name) AND ph IN ('X', 'B')
+)
 SELECT
     spans.* EXCLUDE (role),
-    pid AS device,
-    replace(tid, 'stream ', '') AS stream,
+    launches.* EXCLUDE (run, source_id, correlation),
+    coalesce(only_device, pid) AS device,
+    -- ONNX Runtime gives all its kernels one thread.
+    if(tid = '-1', coalesce(args ->> 'stream', tid), replace(tid, 'stream ', '')) AS stream,
     CASE
-        WHEN category IN ('gpu_memset', 'Memset') OR starts_with(name, '__amd_rocclr_fillBuffer') THEN 'fill'
-        WHEN category IN ('gpu_memcpy', 'Memcpy') OR (category = 'mtia_ccp_events' AND name = 'dma_request')
-            OR starts_with(name, '__amd_rocclr_copyBuffer') OR starts_with(name, 'MEMORY_COPY_') THEN 'copy'
-        -- Only the kernel's own name counts, not the types in its arguments.
-        WHEN regexp_matches(name, '^(void )?([\w:]*(\b|_))?([nr]ccl|msccl|cross_device_reduce|multimem_all_'
-            || '|(one|two)_shot_all_reduce)') THEN 'communication'
+        WHEN category IN ('gpu_memset', 'Memset') THEN 'fill'
+        WHEN category IN ('gpu_memcpy', 'Memcpy') THEN 'copy'
+        WHEN named_kind IS NOT NULL THEN named_kind
+        WHEN is_launched_to_communicate OR contains(args, '"Collective name"') THEN 'communication'
         ELSE 'compute'
-    END AS kind
+    END AS kind,
+    -- Correlations count up, so the launch of such work came before the recording began.
+    coalesce(launch_id IS NULL AND correlation < first_correlation, false) AS is_queued_before
 FROM stg_spans AS spans
-LEFT JOIN (SELECT source_id, (properties ->> 'base_time_ns')::BIGINT AS base_ns FROM raw_sources) USING (source_id)
-WHERE role = 'device'
-    AND NOT (category = 'mtia_ccp_events' AND name IN ('event_wait', 'event_record'))
+LEFT JOIN names USING (run, name)
+LEFT JOIN traces USING (source_id)
+LEFT JOIN (SELECT source_id, min(correlation) AS first_correlation FROM launches GROUP BY ALL) USING (source_id)
+LEFT JOIN launches USING (run, source_id, correlation)
+LEFT JOIN launchers USING (run, source_id, launch_parent_id)
+WHERE role = 'device' AND named_kind IS DISTINCT FROM 'wait'
     -- ts 0 with dur 0 means that it was never timed.
     AND NOT (dur_ns = 0 AND start_ns = base_ns);

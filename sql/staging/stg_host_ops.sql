@@ -14,6 +14,7 @@ SELECT
     greatest(dur_ns - coalesce(children_ns, 0), 0) AS self_ns
 FROM stg_spans AS spans
 LEFT JOIN children USING (run, source_id, event_id)
+ANTI JOIN stg_unknown_spans USING (run, source_id, event_id)
 WHERE role IN ('operator', 'runtime', 'annotation', 'other') AND NOT starts_with(coalesce(name, ''), 'ProfilerStep#')
     -- An operator that was named as the marker is still an operator.
     AND (role = 'operator' OR NOT EXISTS (

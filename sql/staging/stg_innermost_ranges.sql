@@ -5,14 +5,16 @@ WITH ranges AS (
     SELECT
         *,
         CASE
-            WHEN starts_with(name, 'nccl:') THEN 'nccl'
+            WHEN regexp_matches(name, '^[nxh]ccl:[^:]') THEN 'nccl'
             WHEN starts_with(name, 'nn.Module: ') THEN 'module'
             ELSE 'annotation'
         END AS kind
     FROM stg_spans
     WHERE dur_ns > 0 AND NOT starts_with(name, 'ProfilerStep#') AND (
         category = 'user_annotation'
-        OR (category IN ('python_function', 'Operator', 'cpu_op') AND (name LIKE 'nn.Module: %' OR name LIKE 'nccl:%'))
+        -- Older traces, and Ascend's, file PyTorch's own ranges with the operators.
+        OR (category IN ('python_function', 'Operator', 'cpu_op')
+            AND regexp_matches(name, '^(nn\.Module: |[nxh]ccl:[^:]|enumerate\(Data|Optimizer\.\w+#)'))
     )
 ),
 edges AS (

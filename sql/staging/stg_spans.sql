@@ -6,14 +6,15 @@ SELECT
     CASE
         WHEN category IN ('cpu_op', 'Operator', 'Node') THEN 'operator'
         WHEN category IN ('cuda_runtime', 'cuda_driver', 'Runtime', 'mtia_runtime', 'xpu_runtime', 'xpu_driver',
-            'privateuse1_runtime', 'privateuse1_driver') THEN 'runtime'
+            'privateuse1_runtime', 'privateuse1_driver', 'npu_runtime') THEN 'runtime'
         WHEN category IN ('kernel', 'Kernel', 'gpu_memcpy', 'Memcpy', 'gpu_memset', 'Memset', 'mtia_ccp_events')
             THEN 'device'
         WHEN category = 'user_annotation' THEN 'annotation'
         WHEN category = 'python_function' THEN 'python'
         -- Spans that repeat others, or wait, or belong to the profiler.
         WHEN category IN ('gpu_user_annotation', 'cuda_sync', 'xpu_sync', 'cuda_event', 'Trace', 'overhead',
-            'cuda_profiler_range', 'cpu_instant_event', 'mtia_insight', 'mtia_counters') THEN 'bookkeeping'
+            'cuda_profiler_range', 'cpu_instant_event', 'mtia_insight', 'mtia_counters', 'restated') THEN 'bookkeeping'
+        WHEN category = 'Session' AND regexp_matches(name, '^(session_initialization|model_loading)') THEN 'bookkeeping'
         ELSE 'other'
     END AS role
 FROM raw_trace_events

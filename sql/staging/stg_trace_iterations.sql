@@ -1,7 +1,7 @@
 -- One row a marked step of a Chrome trace, in the columns of iterations.
 CREATE VIEW stg_trace_iterations AS
 WITH spans AS MATERIALIZED (
-    SELECT run, source_id, rank, event_id, start_ns, end_ns, is_marker, marker, is_training, step, marker_id
+    SELECT run, source_id, rank, event_id, start_ns, end_ns, is_marker, marker, is_training, is_serving, step, marker_id
     FROM stg_steps_and_work
 ),
 markers AS (SELECT * EXCLUDE (is_marker, marker_id) FROM spans WHERE is_marker),
@@ -52,8 +52,8 @@ steps AS (
         *,
         greatest(end_ns, device_end_ns) AS finish_ns,
         -- A step that launches nothing can end while the device is still on an earlier one.
-        max(greatest(end_ns, device_end_ns)) OVER (PARTITION BY run, source_id, marker ORDER BY start_ns, event_id
-            ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS earlier_finish_ns
+        max(greatest(end_ns, device_end_ns)) OVER (PARTITION BY run, source_id, if(is_serving, NULL, marker)
+            ORDER BY start_ns, event_id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS earlier_finish_ns
     FROM markers
     LEFT JOIN device USING (run, source_id, event_id)
     LEFT JOIN stubs USING (run, source_id, event_id)
@@ -65,8 +65,11 @@ SELECT
     finish_ns - start_ns AS e2e_ns,
     -- ProfilerStep numbers are consecutive, so a jump is a stretch that was not recorded.
     CASE WHEN (marker <> 'ProfilerStep' OR step::HUGEINT - lag(step) OVER in_order = 1) AND finish_ns >= earlier_finish_ns
-        THEN finish_ns - earlier_finish_ns
+        -- A server's time between steps may be a wait for requests.
+        THEN finish_ns - if(is_serving, greatest(earlier_finish_ns, start_ns), earlier_finish_ns)
     END AS period_ns,
+    is_training OR (is_serving AND coalesce(bool_or(start_ns < earlier_finish_ns) OVER (PARTITION BY run, marker), false))
+        AS is_pipelined,
     coalesce(looks_empty, false) AS is_stub,
     marker = 'model_run' AND step = 0 AS is_cold
 FROM steps

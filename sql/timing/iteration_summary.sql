@@ -5,7 +5,7 @@
 -- iterations        Steps, counted once for each rank.
 -- stubs             How many of those are stubs.
 -- ranks             Distinct ranks.
--- iteration_ns      The headline: the median period of training steps, or the median e2e_ns of inferences. A host
+-- iteration_ns      The headline: the median period of pipelined steps, else the median e2e_ns. A host
 --                   that runs ahead of its device makes host_ns too short and e2e_ns too long.
 -- basis             Which it is: "median period", or "median end-to-end time", also used where no step has a period.
 -- min_ns            The least of the figures behind iteration_ns.
@@ -19,9 +19,11 @@
 -- median_device_ns  The median of device_ns.
 -- median_e2e_ns     The median of e2e_ns.
 -- median_period_ns  The median of period_ns.
+-- mean_ns           The mean of the figures behind iteration_ns. With gradient accumulation only the mean includes the
+--                   optimizer's step, which runs too seldom to move the median.
 CREATE VIEW iteration_summary AS
 WITH steps AS (
-    SELECT *, bool_or(is_training AND period_ns IS NOT NULL AND NOT is_stub) OVER (PARTITION BY run, marker) AS by_period
+    SELECT *, bool_or(is_pipelined AND period_ns IS NOT NULL AND NOT is_stub) OVER (PARTITION BY run, marker) AS by_period
     FROM iterations
 ),
 figures AS (
@@ -44,7 +46,8 @@ SELECT
     median(host_ns) FILTER (NOT is_stub) AS median_host_ns,
     median(device_ns) FILTER (NOT is_stub) AS median_device_ns,
     median(e2e_ns) FILTER (NOT is_stub) AS median_e2e_ns,
-    median(period_ns) FILTER (NOT is_stub) AS median_period_ns
+    median(period_ns) FILTER (NOT is_stub) AS median_period_ns,
+    avg(figure_ns) AS mean_ns
 FROM figures
 GROUP BY run, marker, by_period
 ORDER BY run, marker;

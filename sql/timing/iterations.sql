@@ -4,8 +4,8 @@
 -- run          The run's name.
 -- source_id    Joins to sources.
 -- rank         The source's rank.
--- marker       What marks it: ProfilerStep, JAX's step_num, ONNX Runtime's model_run, an NPU's graph, or the name
---              given to --step-marker.
+-- marker       What marks it: ProfilerStep, JAX's step_num, ONNX Runtime's model_run, a serving engine's prefill,
+--              decode or mixed, an NPU's graph, or what was given to --step-marker.
 -- is_training  Whether the marker is one of training steps, which overlap, and not of inferences.
 -- step         The marker's number, else its place from 0.
 -- start_ns     When the marker began.
@@ -13,14 +13,18 @@
 -- device_ns    The union of the device work that it launched, or an NPU's graph time; NULL if there is none.
 -- e2e_ns       From its start to the later of the marker's end and that work's end.
 -- period_ns    From the previous step's finish to this one's, device work included; NULL for the first in a source,
---              after a stretch that was not recorded, and for one that finishes before an earlier step does.
+--              after a stretch that was not recorded, and for one that finishes before an earlier step does. A
+--              serving step's is never longer than its e2e_ns, since the pause before it may be a wait for requests.
 -- is_stub      The all but empty last step that a profiler closes as it stops.
 -- is_cold      The first inference after a model was loaded, which is often several times slower.
+-- is_pipelined  Whether steps of this kind start before the previous one is done, so that period_ns is their time:
+--              training steps, and a server whose host runs ahead of its device.
 CREATE VIEW iterations AS
 SELECT
     run, source_id, rank, marker, is_training, step, start_ns, host_ns, device_ns, e2e_ns, period_ns,
     coalesce(is_stub, false) AS is_stub,
-    coalesce(is_cold, false) AS is_cold
+    coalesce(is_cold, false) AS is_cold,
+    coalesce(is_pipelined, is_training) AS is_pipelined
 FROM (
     SELECT * FROM stg_trace_iterations
     UNION ALL BY NAME

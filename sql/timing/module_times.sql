@@ -26,7 +26,7 @@ launched AS MATERIALIZED (
         sum(sum(dur_ns)) OVER (PARTITION BY run, source_id, launch_pid, launch_tid ORDER BY launch_ns) AS so_far_ns
     FROM stg_device_work
     JOIN captured USING (run, source_id)
-    JOIN stg_launches USING (run, source_id, correlation)
+    WHERE launch_id IS NOT NULL
     GROUP BY run, source_id, launch_pid, launch_tid, launch_ns
 ),
 timed AS (

@@ -70,6 +70,8 @@ def _print(result: "Diff", top: int) -> None:
         if ops := [op for op in result.ops if op["place"] == place]:
             changed = [op for op in ops if op["change"] != "same"]
             scope = "a step" if result.iteration else "a trace"
+            if result.iteration and result.other_iterations:
+                scope += f" ({result.iteration.marker})"
             say(f"  Self time of {place} ops in {scope}: {_op_verdict(ops)}")
             columns = ("base_ns", "new_ns", "change_ns", "noise_ns")
             if changed and changed[0]["change_ns"] is None:

@@ -20,7 +20,7 @@ RunName = Annotated[str | None, Option("--run", metavar="NAME", help="Put all th
 Batch = Annotated[bool, Option("--batch", help="Each child of a PATH is a run.")]
 Strict = Annotated[bool, Option("--strict", help="Exit with 1 also if anything was repaired, lost or skipped.")]
 StepMarker = Annotated[
-    str | None, Option(metavar="NAME", help="Take spans named NAME or NAME#N as the steps, not the profiler's own.")
+    str | None, Option(metavar="NAME", help="The spans to take as steps: a name, a pattern with *, or a regex.")
 ]
 ClockMhz = Annotated[float | None, Option(metavar="MHZ", help="The NPU's clock, where a capture has only cycles.")]
 TickNs = Annotated[float | None, Option(metavar="NS", help="The length of an ETDump's tick, if it is not 1 ns.")]

@@ -19,7 +19,7 @@ _QUERIES = {
         QUALIFY row_number() OVER (PARTITION BY run ORDER BY total_ns DESC) <= 3 ORDER BY total_ns DESC""",
     "npu": "SELECT * FROM npu_summary QUALIFY row_number() OVER (PARTITION BY run ORDER BY source_id) <= 3",
     "ops": """
-        SELECT run, place, op, calls, self_ns, total_cycles, share FROM op_times
+        SELECT run, place, op, calls, self_ns, total_cycles, share FROM top_ops
         QUALIFY place = min(place) OVER (PARTITION BY run)
             AND row_number() OVER (PARTITION BY run, place ORDER BY share DESC, op) <= 5
         ORDER BY share DESC, op""",

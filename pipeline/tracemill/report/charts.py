@@ -7,7 +7,7 @@ from itertools import groupby
 from tracemill.diff import diff
 from tracemill.errors import TracemillError, UsageError, unknown_name
 from tracemill.lake.database import Database
-from tracemill.lake.script import sql_text
+from tracemill.lake.quoting import sql_text
 from tracemill.report import npu, precision, statistics, timing
 from tracemill.report.changes import diff_chart
 from tracemill.report.chart import Chart, ChartKind

@@ -1,0 +1,18 @@
+-- One row per run and track that looks like a device's, with spans that tracemill does not understand. They are in
+-- events, and in no figure of device or host time.
+--
+-- run      The run's name.
+-- track    The process's name, else the spans' category.
+-- spans    How many spans it has.
+-- busy_ns  The union of those spans, summed over ranks.
+CREATE VIEW unknown_tracks AS
+SELECT run, track, count(*) AS spans, sum(greatest(end_ns - greatest(start_ns, covered_until_ns), 0))::BIGINT AS busy_ns
+FROM (
+    SELECT
+        *,
+        max(end_ns) OVER (PARTITION BY run, source_id, pid, track ORDER BY start_ns, event_id
+            ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS covered_until_ns
+    FROM stg_unknown_spans
+)
+GROUP BY ALL
+ORDER BY run, busy_ns DESC, track;

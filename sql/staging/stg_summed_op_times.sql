@@ -1,0 +1,7 @@
+-- One row per run, place and op of the profiles that are no Chrome traces, in the columns of op_times.
+CREATE VIEW stg_summed_op_times AS
+SELECT * FROM stg_etdump_op_times
+UNION ALL BY NAME
+SELECT * FROM stg_qnn_op_times
+UNION ALL BY NAME
+SELECT * FROM stg_qaic_op_times;
