@@ -5,11 +5,11 @@ from simulated_ranks import write_ranks
 
 
 def test_each_kind_of_trouble_gets_its_sentence_and_a_healthy_run_none(dumps, load):
-    starved = [event for n in range(5) for event in (launch(n, 100 * n), kernel("k", 100 * n + 5, 20, n))]
+    starved = [event for n in range(5) for event in (launch(n, 100 * n), kernel("gemm", 100 * n + 5, 20, n))]
     write_trace(dumps / "starved.json", [step(1, 0, 500), *starved])
-    busy = [event for n in range(5) for event in (launch(n, n), kernel("k", 100 * n + 5, 99, n))]
+    busy = [event for n in range(5) for event in (launch(n, n), kernel("gemm", 100 * n + 5, 99, n))]
     write_trace(dumps / "healthy.json", [step(1, 0, 500), *busy])
-    write_trace(dumps / "orphans.json", [*busy, kernel("k", 505, 99)])
+    write_trace(dumps / "orphans.json", [*busy, kernel("gemm", 505, 99, 9)])
     write_ranks(dumps / "late", 4, lambda rank, _: 900 * (rank == 3))
     (dumps / "late/0.json").unlink()
 
@@ -17,7 +17,7 @@ def test_each_kind_of_trouble_gets_its_sentence_and_a_healthy_run_none(dumps, lo
 
     found = rows(lake, "SELECT run, kind, effect, finding FROM findings")
     assert [row[:3] for row in found] == [
-        ("starved", "host_bound", pytest.approx(4 * 80 / 420)),
+        ("starved", "host_bound", pytest.approx(4 * 75 / 425)),
         ("late", "straggler", pytest.approx(900 / 2000)),
         ("late", "exposed_communication", pytest.approx((1000 + 1000 + 100) / 3 / 2000, rel=1e-3)),
         ("late", "missing_ranks", None),

@@ -117,3 +117,21 @@ def test_host_waits_agree_with_a_count_of_microseconds(dumps, load):
     found = dict(rows(load(dumps, batch=True), "SELECT run, wait_ns FROM host_waits"))
 
     assert found == {run: wait_ns for run, wait_ns in expected.items() if wait_ns}
+
+
+def test_a_long_pause_that_a_loader_fills_is_the_hosts(dumps, load):
+    events = []
+    for n in range(1, 4):
+        at = 1000 * n
+        events += [annotation("train", at, 100), launch(n, at), kernel("gemm", at, 100, n)]
+        events.append(annotation("load_batch", at - 900, 900))
+
+    lake = load(write_trace(dumps / "t.json", events), step_marker="train")
+
+    assert rows(lake, WAITS) == [("load_batch", 2 * 900_000, 0)]
+
+
+def test_the_gap_that_lost_kernels_leave_is_not_blamed_on_the_host(dumps, load):
+    events = [launch(n, 10 * n) for n in range(1, 10)] + [kernel("gemm", 10 * n, 10, n) for n in (1, 9)]
+
+    assert rows(load(write_trace(dumps / "t.json", events)), "SELECT kind FROM findings") == [("lost_kernels",)]

@@ -3,7 +3,7 @@ from pathlib import PurePath
 import pytest
 
 from builders import kernel, launch, rows, span, step, write_trace
-from tracemill.readers.ranks import rank_in_path
+from tracemill.readers.ranks import ranks_in_paths
 
 KERNELS = "SELECT rank, operator, count(*), sum(dur_ns) FROM kernels GROUP BY ALL ORDER BY operator"
 
@@ -95,21 +95,28 @@ def test_a_merged_export_reads_back_as_its_ranks(dumps, load, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("path", "rank"),
+    "ranks",
     [
-        ("trace-rank-1.json", 1),
-        ("iter_10/rank12_trace.json.gz", 12),
-        ("Rank_3/trace.json", 3),
-        ("1700000001.5-TP-2.trace.json.gz", 2),
-        ("1700000001.5-TP-0-PP-1.trace.json.gz", None),
-        ("lora_rank_8.json", None),
-        ("local_rank0.json", None),
-        ("frank2.json", None),
-        ("rank0_vs_rank1.json", None),
+        {"trace-rank-1.json": 1, "iter_10/rank12_trace.json.gz": 12, "Rank_3/trace.json": 3, "front_end.json": None},
+        {"trace.rank.0.json": 0, "globalRank5.json": 5},
+        {"1.5-TP-0-DP-0.json": 0, "1.5-TP-1-DP-1.json": 1, "2.5-TP-1-DP-1.json": 1},
+        {"TP-0-PP-0.json": 0, "TP-1-PP-0.json": 1, "TP-0-PP-1.json": 2, "TP-1-PP-1.json": 3},
+        {"dp0_tp0_rank0.json": 0, "dp1_tp0_rank0.json": 1},
+        {"node_rank0_local_rank1.json": 0, "node_rank1_local_rank0.json": 1},
+        {"llama_tp8.json": None, "lora_rank_8.json": None, "frank2.json": None, "rank0_vs_rank1.json": None},
     ],
 )
-def test_a_rank_in_a_name(path, rank):
-    assert rank_in_path(PurePath(path)) == rank
+def test_ranks_in_names(ranks):
+    found = ranks_in_paths([PurePath(name) for name in ranks])
+
+    assert {name: found.get(PurePath(name)) for name in ranks} == ranks
+
+
+def test_a_merge_of_one_rank_counts_once_too(dumps, load):
+    write_trace(dumps / "merged.json", by_pid_label(0))
+    write_trace(dumps / "a.json", rank_events(0), rank=0)
+
+    assert rows(load(dumps), KERNELS) == [(0, "op0", 3, 60_000)]
 
 
 def test_a_name_gives_the_rank_only_where_the_header_does_not(dumps, load):

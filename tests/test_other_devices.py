@@ -48,7 +48,15 @@ def test_onnx_runtimes_kernels_belong_to_the_run_around_them(dumps, load):
     events += [
         span("Conv_0_kernel_time", 120, 5, "Node"),
         span("MemcpyHostToDevice", 110, 10, "Kernel", -1, -1, {"stream": "7"}),
-        span("sm80_xmma_fprop", 130, 40, "Kernel", -1, -1, {"stream": "8", "parent_name": "Conv_0_kernel_time"}),
+        span(
+            "sm80_xmma_fprop_implicit_gemm",
+            130,
+            40,
+            "Kernel",
+            -1,
+            -1,
+            {"stream": "8", "parent_name": "Conv_0_kernel_time"},
+        ),
     ]
 
     lake = load(write_trace(dumps / "t.json", events))

@@ -66,3 +66,15 @@ def test_the_mean_keeps_the_optimizers_step_under_gradient_accumulation(dumps, c
     )
 
     assert "1 ms, the median period of 5 steps; mean 1.5 ms" in command("run", dumps, "--no-report").stdout
+
+
+def test_sampling_just_after_the_range_is_part_of_the_step(dumps, load):
+    events = []
+    for n in range(1, 5):
+        at = 200 * n
+        events += [span(VLLM[1].format(8), at, 5, "user_annotation"), launch(2 * n, at), launch(2 * n + 1, at + 9)]
+        events += [kernel("gemm", at, 100, 2 * n), kernel("softmax", at + 100, 90, 2 * n + 1)]
+
+    assert rows(load(write_trace(dumps / "t.json", events)), "SELECT iteration_ns FROM iteration_summary") == [
+        (190_000,)
+    ]

@@ -32,8 +32,8 @@ calls AS MATERIALIZED (
 ),
 -- One row per moment at which something changes on a thread. Each kind fills a column, which is carried forward.
 moments AS (
-    SELECT run, source_id, launch_pid AS pid, coalesce(caller_tid, launch_tid) AS tid, unnest([idle_from_ns, launched_ns]) AS at_ns,
-        {from_ns: idle_from_ns, until_ns: launched_ns} AS wait
+    SELECT run, source_id, launch_pid AS pid, coalesce(caller_tid, launch_tid) AS tid,
+        unnest([idle_from_ns, launched_ns]) AS at_ns, {from_ns: idle_from_ns, until_ns: launched_ns} AS wait
     FROM swept
     LEFT JOIN stg_autograd_threads USING (run, source_id, launch_pid, launch_tid)
     WHERE launched_ns > idle_from_ns

@@ -58,7 +58,8 @@ found AS (
             100 * after_sync, sync), NULL),
         if(run IN (SELECT run FROM raw_trace_headers WHERE key = 'with_stack' AND value = '1'),
             'It was recorded with_stack, which itself slows the host.', NULL))
-    FROM waits WHERE share >= 0.2
+    -- A lost kernel leaves a gap that looks like a wait for the next launch.
+    FROM waits ANTI JOIN (FROM gaps WHERE idle_launches >= 0.05 * launches) USING (run) WHERE share >= 0.2
     UNION ALL
     SELECT run, 'exposed_communication', comm_share, printf(
         'Communication is exposed: it runs with no compute beside it for %.0f%% of the time, and %.0f%% of it is '

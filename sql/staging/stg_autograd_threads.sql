@@ -7,13 +7,14 @@ WITH threads AS MATERIALIZED (
         coalesce(avg(regexp_matches(name, '^autograd::engine::|Backward\w*$|AccumulateGrad$')::INTEGER)
             FILTER (parent_id IS NULL AND role <> 'runtime') > 0.5, false) AS is_autograd,
         bool_or(starts_with(name, 'ProfilerStep#')) AS marks_steps,
-        count(correlation) AS launches, count(*) AS spans
+        bool_or(role = 'annotation') AS has_ranges,
+        count(*) FILTER (role = 'runtime' AND contains(name, 'Launch')) AS launches, count(*) AS spans
     FROM stg_spans
     WHERE role IN ('operator', 'annotation', 'python', 'runtime')
     GROUP BY ALL
 ),
 callers AS (
-    SELECT run, source_id, pid, arg_max(tid, (marks_steps, launches, spans)) AS caller_tid
+    SELECT run, source_id, pid, arg_max(tid, (marks_steps, launches, has_ranges, spans)) AS caller_tid
     FROM threads
     WHERE NOT is_autograd
     GROUP BY ALL

@@ -10,8 +10,7 @@ WITH kernels AS (
         call_args ->> 'Process Group Name' AS group_name,
         call_args ->> 'Process Group Ranks' AS group_members,
         call_args ->> 'In split size' AS in_splits,
-        call_args ->> 'Out split size' AS out_splits,
-        try_cast(call_args ->> 'Seq' AS UBIGINT) AS sequence
+        call_args ->> 'Out split size' AS out_splits
     FROM stg_communication_kernels
 ),
 gloo_ranges AS (

@@ -46,7 +46,7 @@ batches AS (
 ),
 kernels AS (
     SELECT
-        work.*, range_args, batch_bytes, batch_args, acts_as,
+        work.*, operator_args, range_args, batch_bytes, batch_args, acts_as,
         if(contains(work.args, '"Collective name"'), work.args, operator_args) AS call_args,
         coalesce(call_args ->> 'Collective name', range_name) AS written_name,
         acts_as = 'send_recv' AND (written_name = 'coalesced' OR (written_name IS NULL AND batch_bytes IS NOT NULL))
@@ -61,6 +61,7 @@ kernels AS (
 )
 SELECT
     run, source_id, rank, event_id, step, start_ns, dur_ns, launch_ns, acts_as,
+    try_cast(coalesce(call_args ->> 'Seq', operator_args ->> 'Seq') AS UBIGINT) AS sequence,
     regexp_replace(replace(name, '(anonymous namespace)::', ''), '(<.*?>)?\(.*', '\1') AS kernel,
     if(is_batch, 'batch_op_issue', written_name) AS written_name,
     if(is_batch, json_object('dtype', batch_args -> 'dtype'), call_args) AS call_args,

@@ -6,7 +6,8 @@ WITH calls AS MATERIALIZED (
     FROM stg_spans WHERE role = 'runtime' AND correlation IS NOT NULL
     UNION ALL
     -- On Ascend, the start of a flow stands for the launch, and lasts until the task was handed to the device.
-    SELECT run, source_id, correlation, event_id, parent_id, name, ts_ns, coalesce(dur_ns, 0), pid, tid, try(ts_ns + coalesce(dur_ns, 0))
+    SELECT run, source_id, correlation, event_id, parent_id, name, ts_ns, coalesce(dur_ns, 0), pid, tid,
+        try(ts_ns + coalesce(dur_ns, 0))
     FROM raw_trace_events WHERE getvariable('has_flow_launches') AND ph = 's' AND correlation IS NOT NULL
 ),
 shared AS (

@@ -4,7 +4,7 @@ CREATE VIEW stg_owning_operators AS
 WITH RECURSIVE parents AS MATERIALIZED (
     SELECT run, source_id, event_id, parent_id, role = 'operator' AND NOT starts_with(name, 'ProfilerStep#') AS is_operator
     FROM stg_spans
-    SEMI JOIN (SELECT source_id, parent_id AS event_id FROM raw_trace_events WHERE ph IN ('X', 'B', 'i'))
+    SEMI JOIN (SELECT source_id, parent_id AS event_id FROM raw_trace_events WHERE ph IN ('X', 'B', 'i', 's'))
         USING (source_id, event_id)
 ),
 others AS MATERIALIZED (SELECT * FROM parents WHERE NOT is_operator AND parent_id IS NOT NULL),

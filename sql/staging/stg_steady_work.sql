@@ -4,7 +4,7 @@ CREATE VIEW stg_steady_work AS
 WITH spans AS MATERIALIZED (
     SELECT
         run, source_id, rank, event_id, is_marker, is_training, is_serving, marker_id, device, name, kind, start_ns, end_ns,
-        dur_ns, launch_ns, launch_pid, launch_tid, issued_ns, is_queued_before
+        dur_ns, launch, launch_ns, launch_pid, launch_tid, issued_ns, is_queued_before
     FROM stg_steps_and_work
     ANTI JOIN stg_startup_sources USING (run, source_id)
 ),
@@ -25,14 +25,31 @@ pauses AS (
         3 * median(finish_ns - start_ns) OVER (PARTITION BY run, source_id) AS longest_pause_ns
     FROM steps
 ),
+-- Unless one range or operator fills most of it, as a DataLoader's does.
+breaks AS (
+    SELECT source_id, start_ns, true AS is_break
+    FROM pauses
+    WHERE NOT is_training AND pause_ns > longest_pause_ns AND NOT EXISTS (
+        SELECT 1 FROM stg_spans AS busy
+        WHERE busy.source_id = pauses.source_id AND role IN ('annotation', 'operator') AND dur_ns > pause_ns / 2
+            AND busy.end_ns BETWEEN pauses.start_ns - pause_ns / 2 AND pauses.start_ns
+            AND NOT regexp_matches(name, 'recv|wait|poll|idle|sleep', 'i')
+    )
+),
 stretches AS MATERIALIZED (
     SELECT run, source_id, min(start_ns) AS since_ns, max(finish_ns) AS until_ns, bool_or(is_serving) AS is_serving
     FROM (
-        SELECT *, count(*) FILTER (NOT is_training AND pause_ns > longest_pause_ns)
-            OVER (PARTITION BY run, source_id ORDER BY start_ns) AS place
-        FROM pauses
+        SELECT *, count(*) FILTER (is_break) OVER (PARTITION BY run, source_id ORDER BY start_ns) AS place
+        FROM pauses LEFT JOIN breaks USING (source_id, start_ns)
     )
     GROUP BY run, source_id, place
+    UNION ALL
+    -- Without steps, what comes before the first replay of a graph that the trace saw captured is start-up.
+    SELECT run, source_id, min(launch_ns) FILTER (contains(launch, 'GraphLaunch')) AS since_ns, max(end_ns), false
+    FROM spans ANTI JOIN steps USING (source_id)
+    WHERE source_id IN (SELECT source_id FROM raw_sources WHERE (properties ->> 'captures_graphs') = 'true')
+    GROUP BY run, source_id
+    HAVING since_ns IS NOT NULL
 )
 SELECT
     spans.run, spans.source_id, rank, event_id, device, name, kind, dur_ns, launch_ns, launch_pid, launch_tid,

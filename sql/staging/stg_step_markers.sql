@@ -41,13 +41,16 @@ found AS (
     WHERE getvariable('has_user_markers') IS NOT false AND role NOT IN ('bookkeeping', 'device')
 ),
 markers AS (
-    SELECT * FROM found
-    -- A marker inside another on its thread is part of that step.
-    QUALIFY is_training OR coalesce(start_ns >= max(end_ns) OVER (PARTITION BY run, source_id, pid, tid
+    SELECT *, if(is_serving, NULL, marker) AS kind FROM found
+    -- A marker inside another of its kind on its thread is part of that step.
+    QUALIFY is_training OR coalesce(start_ns >= max(end_ns) OVER (PARTITION BY run, source_id, pid, tid, kind
         ORDER BY start_ns, end_ns DESC, event_id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), true)
 )
 SELECT
-    * EXCLUDE (number),
-    coalesce(number, row_number() OVER (PARTITION BY run, source_id, if(is_serving, NULL, marker)
-        ORDER BY start_ns, event_id) - 1) AS step
-FROM markers;
+    * EXCLUDE (number, kind, interval_ns),
+    coalesce(number, row_number() OVER in_order - 1) AS step,
+    -- What is launched until then is the step's. A server samples its tokens just after the range has closed.
+    end_ns + if(is_serving, coalesce(median(interval_ns) OVER (PARTITION BY run, source_id), 0), 0)::BIGINT AS until_ns
+FROM (SELECT *, lead(start_ns) OVER in_order - start_ns AS interval_ns FROM markers
+    WINDOW in_order AS (PARTITION BY run, source_id, kind ORDER BY start_ns, event_id))
+WINDOW in_order AS (PARTITION BY run, source_id, kind ORDER BY start_ns, event_id);

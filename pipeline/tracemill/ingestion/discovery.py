@@ -13,7 +13,7 @@ from tracemill.ingestion.walking import PassedOver, Tree
 from tracemill.readers.archives import is_tar
 from tracemill.readers.compression import compression_of
 from tracemill.readers.files import InputFile, Probe
-from tracemill.readers.format import Bundle, Format, Refusal, Source, each_alone
+from tracemill.readers.format import Bundle, Format, Refusal, Source, below, each_alone
 from tracemill.readers.json_text import is_json, is_json_scalar
 from tracemill.readers.members import ZIP_MAGIC
 from tracemill.readers.qaic import verifier
@@ -67,12 +67,14 @@ def discover(root: PurePath, options: Mapping[str, Any]) -> Discovery:
         bundles = _bundles(format_, own_files, tree)
         # Elsewhere a file's name says which tensor it is, and two tensors may share their values.
         originals = _originals(bundles, tree) if format_.bundle is each_alone or name == "etdump" else {}
+        hints = format_.hints([below(root, bundle.path) for bundle in bundles])
         for bundle in bundles:
             claimed.update(file.path for file in (*bundle.files, *bundle.side_files))
             if original := originals.get(bundle.path):
                 repeats.append(PassedOver(bundle.path, "skipped", f"a link to what is read as {original}", name))
             else:
-                source = Source(bundle.path, bundle.files, bundle.side_files, root, own_options)
+                hinted = {**own_options, **hints.get(below(root, bundle.path), {})}
+                source = Source(bundle.path, bundle.files, bundle.side_files, root, hinted)
                 found.sources.append((format_, source))
     found.passed_over = [entry for entry in found.passed_over if entry.path not in claimed] + repeats
     found.passed_over += [

@@ -35,9 +35,11 @@ class Source(Bundle):
 
     def relative(self, file: InputFile) -> PurePath:
         """A file's path below the root; just its name if it is the root, or lies outside."""
-        if file.path != self.root and file.path.is_relative_to(self.root):
-            return file.path.relative_to(self.root)
-        return PurePath(file.path.name)
+        return below(self.root, file.path)
+
+
+def below(root: PurePath, path: PurePath) -> PurePath:
+    return path.relative_to(root) if path != root and path.is_relative_to(root) else PurePath(path.name)
 
 
 class Surroundings(Protocol):
@@ -72,6 +74,8 @@ class Format:
     version: int = 1
     bundle: Callable[[Sequence[InputFile], Surroundings], Iterable[Bundle]] = each_alone
     options: tuple[str, ...] = ()
+    # More options for each file, from the names of all of them, which are relative to the root.
+    hints: Callable[[Sequence[PurePath]], Mapping[PurePath, Mapping[str, Any]]] = lambda _: {}
     # A file with such a name that no format matches is a damaged dump, not something else.
     suffixes: tuple[str, ...] = ()
 

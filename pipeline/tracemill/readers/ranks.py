@@ -1,36 +1,42 @@
 """Read ranks out of names: of files, and of the processes of a merged trace."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import PurePath
 
-# A place in a job, as (data, pipeline, tensor)-parallel indices, or as one global rank.
+# Slowest first, as launchers number their processes.
+_AXES = ("node", "dp", "pp", "tp", "ep", "local", "rank")
+# A place in a job: an index for each axis, or -1 where the name gives none.
 Place = tuple[int, ...]
 
-_RANK = re.compile(r"(?<![a-z])(?<!lora[-_ ])(?<!local[-_ ])(?<!low[-_ ])rank[-_ =]?(\d{1,9})(?!\d)", re.IGNORECASE)
-# SGLang writes TP-1-PP-0 in file names and [TP01-PP00] in merged traces. Its expert index follows from these.
-_AXIS = re.compile(r"(?<![A-Za-z])([DPT]P)-?(\d{1,6})(?!\d)")
+_INDEX = re.compile(
+    r"(?<![a-z])(?:(node|local|lora|low|[dpte]p)[-_ ]?rank|(?:global)?rank|([dpte]p))[-_ =.]?(\d{1,9})(?!\d)",
+    re.IGNORECASE,
+)
 
 
 def place_in(text: str) -> Place | None:
-    if ranks := {int(number) for number in _RANK.findall(text)}:
-        return (ranks.pop(),) if len(ranks) == 1 else None
-    axes = {axis: int(number) for axis, number in _AXIS.findall(text)}
-    return (axes.get("DP", 0), axes.get("PP", 0), axes["TP"]) if "TP" in axes else None
+    found = {((axis or bare).lower() or "rank", int(index)) for axis, bare, index in _INDEX.findall(text)}
+    indices = dict(found)
+    if len(indices) < len(found) or indices.keys().isdisjoint(_AXES):
+        return None
+    return tuple(indices.get(axis, -1) for axis in _AXES)
 
 
 def numbered(places: Collection[Place]) -> dict[Place, int]:
-    """Each place's rank: its last index if that tells them apart, else its position in order."""
-    if len({place[-1] for place in places}) == len(places):
-        return {place: place[-1] for place in places}
+    """Each place's rank: its rank or TP index if that tells them apart, else its position in order."""
+    for axis in map(_AXES.index, ("rank", "tp")):
+        if len({place[axis] for place in places} - {-1}) == len(places):
+            return {place: place[axis] for place in places}
     return {place: rank for rank, place in enumerate(sorted(places))}
 
 
-def rank_in_path(path: PurePath) -> int | None:
-    """The rank that a file's name gives, else the nearest folder's. `path` is relative to what the user named."""
-    for name in reversed(path.parts):
-        # Beyond the first replica and stage, a rank depends on the job's size, which one name does not give.
-        if (place := place_in(name)) is not None:
-            is_global = len(place) == 1 or (not any(place[:-1]) and name.count("TP-") == 1)
-            return place[-1] if is_global else None
-    return None
+def ranks_in_paths(paths: Sequence[PurePath]) -> Mapping[PurePath, int]:
+    """The ranks that files' names give, else their nearest folders'. The paths are relative to what the user named."""
+    places = {path: next(filter(None, map(place_in, reversed(path.parts))), None) for path in paths}
+    distinct = set(filter(None, places.values()))
+    # A lone "tp8" is as likely to be the size of the job.
+    if len(distinct) == 1 and min(distinct)[-1] < 0:
+        return {}
+    ranks = numbered(distinct)
+    return {path: ranks[place] for path, place in places.items() if place}

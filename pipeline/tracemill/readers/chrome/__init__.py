@@ -4,6 +4,7 @@ import re
 
 from tracemill.readers.files import Probe
 from tracemill.readers.format import Format, Refusal
+from tracemill.readers.ranks import ranks_in_paths
 
 MAX_HEADER_BYTES = 64 << 20
 
@@ -33,6 +34,7 @@ CHROME_TRACE = Format(
     "tracemill.readers.chrome.trace:read",
     version=2,
     options=("step_marker",),
+    hints=lambda paths: {path: {"named_rank": rank} for path, rank in ranks_in_paths(paths).items()},
     suffixes=(".json", ".json.gz", ".json.zst"),
 )
 

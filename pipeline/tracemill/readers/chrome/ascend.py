@@ -68,7 +68,9 @@ class Ascend:
             return np.array(pc.match_substring_regex(texts, pattern).fill_null(False))
 
         # A collective is listed once as an op, and again as the tasks that carry it out.
-        lists_collectives = any(p.name in _COMMUNICATION and p.first_arguments for p in self._processes.values())
+        lists_collectives = any(
+            p.name in _COMMUNICATION and p.first_arguments is not None for p in self._processes.values()
+        )
         is_its_task = (has("args", _COMMUNICATION_TASK) | has("name", "^hcom_")) & lists_collectives
         planes = [
             tid

@@ -30,9 +30,10 @@ def _by_label(survey: Survey, sink: Sink) -> Split | None:
     places = {pid: _place(pid, process) for pid, process in survey.processes.items()}
     working = {places[pid] for pid, process in survey.processes.items() if process.first_arguments is not None}
     ranks = numbered([place for place in working if place is not None])
-    if len(ranks) < 2:
+    # A merge of one rank still repeats that rank's own file.
+    if len(ranks) < 2 and not (ranks and all(place_in(pid or "") for pid in survey.processes)):
         return None
-    if any(place[-1] != rank for place, rank in ranks.items()):
+    if any(rank not in place for place, rank in ranks.items()):
         sink.warn("assumed_rank", "its processes are labelled by parallel indices; ranks follow the order DP, PP, TP")
     in_order = [*sorted(ranks, key=ranks.__getitem__), *([None] if None in working else [])]
     numbers = {place: number for number, place in enumerate(in_order)}
@@ -43,8 +44,8 @@ def _by_label(survey: Survey, sink: Sink) -> Split | None:
 def _place(pid: str | None, process: Process) -> Place | None:
     arguments = process.first_arguments or {}
     # TraceLens's merger adds both keys to every event.
-    if "pid_raw" in arguments and isinstance(rank := arguments.get("rank"), int) and 0 <= rank < 2**31:
-        return (rank,)
+    if "pid_raw" in arguments and isinstance(rank := arguments.get("rank"), int) and rank >= 0:
+        return place_in(f"rank {rank}")
     return place_in(pid or "") or place_in(process.name)
 
 
@@ -58,5 +59,7 @@ def _by_position(survey: Survey, sink: Sink) -> Split | None:
         sink.warn("mixed_processes", message)
         return None
     sink.warn("assumed_rank", "it joins several unlabelled traces, which are told apart by their order in the file")
+    # Which of the job's ranks these are is unknown, so none can be called missing.
+    sink.properties.pop("world_size", None)
     starts = [process.first_event for process in hosts[1:]]
     return Split([None] * len(hosts), lambda columns: np.searchsorted(starts, columns["event_id"].to_numpy(), "right"))

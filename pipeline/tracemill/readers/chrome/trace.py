@@ -6,7 +6,6 @@ It takes two passes, since the base time and the rank can follow the events, and
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import PurePath
 from typing import Any
 
 import msgspec
@@ -28,7 +27,6 @@ from tracemill.readers.chrome.plausibility import TimeCheck
 from tracemill.readers.chrome.spool import Spool
 from tracemill.readers.chrome.survey import Survey
 from tracemill.readers.format import Source
-from tracemill.readers.ranks import rank_in_path
 from tracemill.readers.sink import Sink
 
 BATCHES_A_FILE = 4
@@ -48,8 +46,9 @@ def read(source: Source, sink: Sink) -> None:
     if split := find_split(trace.survey, sink):
         trace.write_ranks(split)
     else:
-        if sink.rank is None:
-            _take_rank_from_name(source, sink)
+        if sink.rank is None and (rank := source.options.get("named_rank")) is not None:
+            sink.rank = rank
+            sink.warn("assumed_rank", f"its header names no rank, so rank {rank} was taken from its name")
         trace.write_whole()
     trace.times.report(sink)
 
@@ -131,13 +130,6 @@ def _describe(header: Header, sink: Sink) -> None:
         sink.properties["host"] = host
     if TRACE_KEY in header:
         describe_window(header[TRACE_KEY], sink)
-
-
-def _take_rank_from_name(source: Source, sink: Sink) -> None:
-    path: PurePath = source.relative(source.files[0])
-    if (rank := rank_in_path(path)) is not None:
-        sink.rank = rank
-        sink.warn("assumed_rank", f"its header names no rank, so rank {rank} was taken from the name {path}")
 
 
 def _with_rank(header: Header, rank: int | None) -> Header:
