@@ -1,6 +1,7 @@
 """Profile windows of steps with torch.profiler."""
 
 import os
+import warnings
 from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, Unpack, get_args
@@ -9,6 +10,7 @@ import msgspec
 import torch
 from torch.profiler import record_function
 
+from tracemill.capture.cuda import wait_for_device
 from tracemill.capture.hooks import add_hook
 from tracemill.capture.modules import is_in_backward, select_modules
 from tracemill.capture.settings import CaptureError, Schedule, warn
@@ -63,7 +65,12 @@ class Profile(Tool):
             if torch.autograd._profiler_enabled():
                 raise RuntimeError("another profiler is running")
             profiler = torch.profiler.profile(record_shapes=is_detailed, profile_memory=is_detailed, acc_events=False)
-            profiler.start()
+            # Kernels that earlier steps queued would not be recorded, and would look like an idle device.
+            wait_for_device()
+            with warnings.catch_warnings():
+                # torch 2.11 says this even of a profiler that has one cycle.
+                warnings.filterwarnings("ignore", ".*Profiler clears events")
+                profiler.start()
         except Exception as error:
             warn(f"the profiler cannot start at step {sample.step}: {error}")
             return False

@@ -9,6 +9,7 @@ from typing import Any, Literal, Unpack
 
 import torch
 
+from tracemill.capture.cuda import skips_graph_recording
 from tracemill.capture.dispatch import unobserved
 from tracemill.capture.hooks import add_hook, run_eagerly
 from tracemill.capture.modules import ROOT, Patterns, is_in_backward, plain_values, select_modules, tensors_in
@@ -102,7 +103,7 @@ class _Taps:
         self._calls[tapped.name] += 1
 
     def deliver(self, tapped: Tapped, tensor: "torch.Tensor | None") -> None:
-        if tensor is None:
+        if tensor is None or skips_graph_recording():
             return
         # Inside torch.func, even what is computed from a plain tensor is wrapped.
         with unobserved(), torch._C._DisableFuncTorch():

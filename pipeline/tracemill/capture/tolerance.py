@@ -19,6 +19,7 @@ def measure(
     inputs: Sequence[torch.Tensor],
     atol: float | None,
     rtol: float | None,
+    least_epsilon: float = 0.0,
 ) -> Errors:
     """A tolerance that is None follows from the dtypes and the scale of the op's result and `inputs`."""
     is_exact = not (actual.is_floating_point() or actual.is_complex())
@@ -37,7 +38,7 @@ def measure(
     if rtol is None:
         dtypes = {tensor.dtype for tensor in (actual, reference, *inputs)}
         epsilon = max(torch.finfo(dtype).eps for dtype in dtypes if dtype.is_floating_point or dtype.is_complex)
-        rtol = min(max(_ROUNDINGS * epsilon, _LEAST_RTOL), 0.25)
+        rtol = min(max(_ROUNDINGS * max(epsilon, least_epsilon), _LEAST_RTOL), 0.25)
     beyond_rtol = ((got - wanted).abs() - rtol * wanted.abs())[is_finite]
     if atol is None:
         # Where terms cancel, an element's error follows the size of its neighbours and not its own.

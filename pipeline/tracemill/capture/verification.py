@@ -9,6 +9,7 @@ import torch
 
 from tracemill.capture.attribution import Attribution
 from tracemill.capture.comparable import comparable_pairs
+from tracemill.capture.cuda import hidden_epsilon, skips_graph_recording, wait_for_device
 from tracemill.capture.dispatch import intercept_ops, named_arguments, results_of, unobserved
 from tracemill.capture.files import empty_folder, write_lines, write_tensors
 from tracemill.capture.hooks import run_eagerly
@@ -69,7 +70,7 @@ class _VerifiedStep:
 
     def run_op(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         arguments = named_arguments(op, args, kwargs)
-        if op.namespace not in self._tool.namespaces or not is_verifiable(op, arguments):
+        if op.namespace not in self._tool.namespaces or not is_verifiable(op, arguments) or skips_graph_recording():
             return op(*args, **kwargs)
         row = VerifiedOp(str(op), self._attribution.current_module(), is_in_backward())
         try:
@@ -92,6 +93,8 @@ class _VerifiedStep:
     def _verify(self, row: VerifiedOp, op: Any, inputs: dict[str, Any], results: list[torch.Tensor]) -> None:
         tool = self._tool
         row.dtype, row.shape = dtype_name(results[0].dtype), list(results[0].shape)
+        if inputs.get("non_blocking"):
+            wait_for_device()
         references = run_reference(op, inputs, results, tool.reference_dtype)
         if references[0].shape != results[0].shape:
             row.has_other_shape = True
@@ -100,7 +103,7 @@ class _VerifiedStep:
             return
         pairs = comparable_pairs(op, inputs, results, references)
         tensors = [tensor for _, tensor in tensors_in(inputs)]
-        measured = [(measure(a, b, tensors, tool.atol, tool.rtol), a, b) for a, b in pairs]
+        measured = [(measure(a, b, tensors, tool.atol, tool.rtol, hidden_epsilon(op, a)), a, b) for a, b in pairs]
         row.errors, worst, reference = max(measured, key=lambda item: item[0].failed_count)
         row.dtype, row.shape, row.reference_dtype = (
             dtype_name(worst.dtype),
