@@ -201,13 +201,18 @@ def test_float32_rounding_explains_only_a_few_moved_indices(compared, decibels, 
     assert rows(lake, "SELECT op FROM first_divergence") == faults
 
 
-def test_early_lasting_noise_may_be_quantised_weights_and_says_so(compared):
+def test_early_lasting_noise_may_be_quantised_weights_and_hides_no_certain_fault(compared):
     reference = {f"op{index:02}": RNG.standard_normal(256) for index in range(40)}
     levels = [np.inf] * 3 + [45] * 27 + [8] * 10
     target = {name: with_sqnr(values, db) for (name, values), db in zip(reference.items(), levels, strict=True)}
     verdict = "SELECT op, confidence, reason LIKE '%--precision (such as int8)%' FROM first_divergence"
 
-    assert rows(compared(target, reference), verdict) == [("op03", "low", True)]
+    lake = compared(target, reference)
+
+    assert rows(lake, verdict.replace("first_divergence", "suspects")) == [
+        ("op30", "high", False),
+        ("op03", "low", True),
+    ]
     assert rows(compared(target, reference, precision="int8"), verdict) == [("op30", "high", False)]
 
 

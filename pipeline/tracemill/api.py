@@ -83,6 +83,9 @@ class Lake:
         target_timing: str | None = None,
         jobs: int | None = None,
         scheduler: str | None = None,
+        baseline: str | None = None,
+        padding: str | None = None,
+        real_rows: int | None = None,
     ) -> "pl.DataFrame":
         """Pair two runs' tensors, store the result, and return its rows of `op_precision`.
 
@@ -91,8 +94,9 @@ class Lake:
         from tracemill.compare.command import compare
 
         options = CompareOptions(
-            atol, rtol, target_layout, precision, dict(mapping or {}), reference_timing, target_timing
-        )
+            atol, rtol, target_layout, precision, dict(mapping or {}), reference_timing, target_timing, baseline,
+            padding, real_rows,
+        )  # fmt: skip
         compare(self.database, reference, target, options, jobs, scheduler)
         return self.sql("SELECT * FROM op_precision WHERE reference_run = ? AND target_run = ?", [reference, target])
 

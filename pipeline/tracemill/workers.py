@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from tracemill.errors import UsageError
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -96,6 +98,11 @@ class Processes:
             with _interrupts_deferred():
                 for _, pool in running.values():
                     pool.shutdown(kill_workers=True)
+
+
+def require_jobs(jobs: int | None) -> None:
+    if jobs is not None and not (isinstance(jobs, int) and jobs >= 1):
+        raise UsageError("--jobs must be at least 1.")
 
 
 def choose_executor(jobs: int | None, input_bytes: int, scheduler: str | None, workspace: Path) -> Executor:

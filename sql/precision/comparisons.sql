@@ -10,8 +10,14 @@
 -- precision       What first_divergence takes the run's precision to be, in words.
 -- precision_db    The SQNR that rounding to that precision leaves.
 -- options         The options that it was made with, as JSON.
+-- output          The model's final output: the last tensor of floats that is no weight or gradient; NULL if the order is
+--                 unknown.
+-- output_sqnr_db  Its worst SQNR over the steps and ranks; -inf if it has a new NaN or infinity.
+-- unexamined_ranks  The ranks, of either run, for which no pair was measured.
+-- unmatched_mapping  The entries of the mapping that paired nothing.
 CREATE VIEW comparisons AS
-WITH counts AS (
+WITH pairs AS MATERIALIZED (SELECT * FROM stg_pairs),
+counts AS (
     SELECT
         comparison_id,
         count(*) FILTER (status = 'compared') AS compared,
@@ -19,13 +25,46 @@ WITH counts AS (
         count(*) FILTER (status = 'only_reference') AS only_reference,
         count(*) FILTER (status = 'only_target') AS only_target,
         min(sqnr_db) AS min_sqnr_db
-    FROM stg_pairs
+    FROM pairs
     GROUP BY ALL
+),
+outputs AS (
+    SELECT comparison_id, op AS output, min(if(new_nonfinite_count > 0, '-inf'::DOUBLE, sqnr_db)) AS output_sqnr_db
+    FROM pairs
+    WHERE status = 'compared' AND role = 'output' AND NOT is_discrete AND seq IS NOT NULL
+    GROUP BY comparison_id, op, call
+    QUALIFY row_number() OVER (PARTITION BY comparison_id ORDER BY max(seq) DESC, op) = 1
+),
+unexamined AS (
+    SELECT comparison_id, list(rank ORDER BY rank) AS ranks
+    FROM (SELECT comparison_id, rank FROM pairs GROUP BY ALL HAVING NOT bool_or(status = 'compared'))
+    -- A reference of one rank stands for all, so what it alone has belongs to none.
+    WHERE rank IS NOT NULL
+    GROUP BY ALL
+),
+captured AS (
+    SELECT run AS target_run, concat(mode(method ORDER BY method), ' quantisation of ', concat_ws(' and ',
+        'weights to ' || mode(weight_bits ORDER BY weight_bits), 'activations to ' || mode(activation_bits ORDER BY activation_bits)),
+        ' bits') AS quantisation, median(quantised_db) AS quantised_db
+    FROM stg_quantised_tensors
+    GROUP BY run
 )
 SELECT
     reference_run, target_run, compared, not_compared, only_reference, only_target, min_sqnr_db,
-    coalesce(precision, 'exact') AS precision, precision_db, options
+    coalesce(
+        if(is_precision_known, precision || ', with ', '') || coalesce(
+            quantisation, printf('weights that seem quantised (%.0f dB at the first layer)', weight_noise_db)),
+        precision, 'exact'
+    ) AS precision,
+    least(precision_db, coalesce(quantised_db, weight_noise_db)) AS precision_db,
+    options, output, output_sqnr_db,
+    coalesce(unexamined.ranks, []) AS unexamined_ranks,
+    coalesce((options -> 'unmatched_mapping')::VARCHAR[], []) AS unmatched_mapping
 FROM raw_comparisons
 JOIN counts USING (comparison_id)
 LEFT JOIN stg_comparison_precisions USING (comparison_id)
+LEFT JOIN stg_weight_noise USING (comparison_id)
+LEFT JOIN captured USING (target_run)
+LEFT JOIN outputs USING (comparison_id)
+LEFT JOIN unexamined USING (comparison_id)
 ORDER BY reference_run, target_run;

@@ -6,7 +6,7 @@
 -- op                    The reference's name for the tensor, else the target's.
 -- module                The PyTorch module path, from whichever side knows it.
 -- step                  The step; NULL if neither side names one.
--- rank                  The rank; NULL if neither side names one.
+-- rank                  The target's rank, else the reference's; NULL if neither side names one.
 -- call                  Which call of the module within the step, where the dump says.
 -- seq                   Its place in the execution order, from a side that knows it; NULL if unknown.
 -- status                compared, shape_mismatch, not_comparable (see note), only_reference or only_target.
@@ -33,6 +33,8 @@
 -- masked_count          Positions that both sides mask, with -inf or with a dtype's lowest value.
 -- nonfinite_mismatches  Positions with NaN or infinity where the sides differ. NaN equals NaN.
 -- note                  Why it was not compared, or what explains its error.
+-- sharding              split: this rank holds a piece along one axis; summed: the ranks hold partial sums, and the
+--                       figures are their total's. NULL for a whole tensor.
 CREATE VIEW op_precision AS
 SELECT
     reference_run, target_run, op, module, step, rank, call, seq, status, matched_by, target_name, sqnr_db,
@@ -57,7 +59,8 @@ SELECT
     masked_count, nonfinite_mismatches,
     coalesce(note, CASE WHEN is_clipped
         THEN printf('the target was clipped for the ReLU that follows, and is at %.1f dB apart from that', judged_db)
-    END) AS note
+    END) AS note,
+    sharding
 FROM stg_pairs AS pairs
 LEFT JOIN stg_inherited_errors USING (comparison_id, pair_id)
 ORDER BY reference_run, target_run, step, rank, seq, pair_id;

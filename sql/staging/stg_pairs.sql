@@ -2,16 +2,17 @@
 CREATE VIEW stg_pairs AS
 WITH joined AS (
     SELECT
-        pairs.*, reference_run, target_run, options,
+        pairs.*, sharding, reference_run, target_run, options,
         coalesce(reference.name, target.name) AS op,
         target.name AS target_name,
         coalesce(reference.module, target.module) AS module,
         coalesce(reference.op_type, target.op_type) AS op_type,
         coalesce(reference.role, target.role, 'output') AS role,
         coalesce(reference.step, target.step) AS step,
-        coalesce(reference.rank, target.rank) AS rank,
+        coalesce(target.rank, reference.rank) AS rank,
         coalesce(reference.call, target.call) AS call,
         reference.seq AS reference_seq, target.seq AS target_seq,
+        reference.file AS reference_file, target.file AS target_file,
         reference.inputs AS reference_inputs, target.inputs AS target_inputs,
         reference.dtype AS reference_dtype, target.dtype AS target_dtype,
         if(len(target.shape) > 1 AND len(reference.shape) = 1, target.shape, coalesce(reference.shape, target.shape))
@@ -23,27 +24,61 @@ WITH joined AS (
         coalesce(nonfinite_mismatches > new_nonfinite_count AND reference.nan_count = 0
             AND target.min > -30 AND target.max < 65000 AND step_size IS NULL, false) AS is_mask_lost,
         sqrt(sum_squared_reference / nullif(finite_count, 0)) * unit AS reference_rms,
-        reference.name >= lag(reference.name) OVER (PARTITION BY comparison_id, reference.step, reference.rank
-            ORDER BY reference.seq) AS follows_alphabet
+        -- The same op in another block. A name's first number is its block's.
+        regexp_replace(coalesce(reference.name, target.name), '\d+', '#') AS op_kind
     FROM raw_tensor_pairs AS pairs
     JOIN raw_comparisons USING (comparison_id)
+    LEFT JOIN (SELECT comparison_id, pair_id, sharding FROM raw_pair_details WHERE NOT is_baseline)
+        USING (comparison_id, pair_id)
     LEFT JOIN raw_tensors AS reference
         ON reference.source_id = reference_source_id AND reference.tensor_id = reference_tensor_id
     LEFT JOIN raw_tensors AS target ON target.source_id = target_source_id AND target.tensor_id = target_tensor_id
 ),
--- The order is the reference's, unless the target knows more of it, or the reference's is merely that of the names.
+-- A flattened tree has its keys sorted, which says nothing of execution. A few names can be sorted by chance.
+sides AS (
+    SELECT
+        comparison_id, side, count(seq) AS known,
+        coalesce(bool_and(name >= earlier_name), false) AS is_alphabetical,
+        is_alphabetical AND bool_and(file = earlier_file)
+            AND (count(DISTINCT name) >= 6 OR bool_or(block < earlier_block)) AS is_sorted
+    FROM (
+        SELECT
+            *, try_cast(regexp_extract(name, '\d+') AS BIGINT) AS block, lag(block) OVER in_order AS earlier_block,
+            lag(name) OVER in_order AS earlier_name, lag(file) OVER in_order AS earlier_file
+        FROM (
+            SELECT comparison_id, step, rank, unnest(['reference', 'target']) AS side, unnest([op, target_name]) AS name,
+                unnest([reference_seq, target_seq]) AS seq, unnest([reference_file, target_file]) AS file
+            FROM joined
+            WHERE status = 'compared'
+        )
+        WINDOW in_order AS (PARTITION BY comparison_id, side, step, rank ORDER BY seq)
+    )
+    GROUP BY ALL
+),
+-- The order is the reference's, unless the target knows more of it, or the reference's is that of the names.
 orders AS (
     SELECT
         comparison_id,
-        (count(target_seq), 0) > (count(reference_seq), -coalesce(bool_and(follows_alphabet), false)::INTEGER)
-            AS uses_target_order
+        arg_max(side, (known, NOT is_alphabetical, side = 'reference')) FILTER (known > 0 AND is_sorted IS NOT TRUE) AS ordered_side
+    FROM sides
+    GROUP BY ALL
+),
+-- Of sorted names, the numbers still give the order if there is one tensor per block, or if they lead the name.
+numbered AS (
+    SELECT comparison_id, true AS is_by_number
     FROM joined
     WHERE status = 'compared'
     GROUP BY ALL
+    HAVING count(coalesce(reference_seq, target_seq)) > 0
+        AND (count(DISTINCT op_kind) FILTER (op_kind <> op) = 1 OR bool_and(starts_with(op_kind, '#')))
 )
 SELECT
-    joined.* EXCLUDE (follows_alphabet),
-    if(uses_target_order, target_seq, reference_seq) AS seq,
+    joined.*,
+    CASE
+        WHEN ordered_side IS NOT NULL THEN if(ordered_side = 'target', target_seq, reference_seq)
+        WHEN is_by_number AND status = 'compared' THEN dense_rank() OVER (PARTITION BY comparison_id, status ORDER BY
+            regexp_matches(op, 'embed|input|stem|^wte|^wpe', 'i') DESC, try_cast(regexp_extract(op, '\d+') AS BIGINT), op) - 1
+    END AS seq,
     CASE
         WHEN coalesce(finite_count, 0) = 0 THEN NULL
         WHEN sum_squared_error = 0 THEN 'inf'::DOUBLE
@@ -77,5 +112,6 @@ SELECT
     ) AS rounding_db
 FROM joined
 LEFT JOIN orders USING (comparison_id)
+LEFT JOIN numbered USING (comparison_id)
 LEFT JOIN stg_precisions AS reference_format ON reference_format.precision = reference_dtype
 LEFT JOIN stg_precisions AS target_format ON target_format.precision = target_dtype;

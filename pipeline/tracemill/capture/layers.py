@@ -1,16 +1,19 @@
 """Dump each module's outputs, in execution order, with what fed them."""
 
 import re
+from functools import partial
 
 import torch
 
 from tracemill.capture.dataflow import Dataflow
 from tracemill.capture.dispatch import intercept_ops
 from tracemill.capture.files import empty_folder, write_tensors
+from tracemill.capture.hooks import add_hook
+from tracemill.capture.quantisation import coarsest, is_quantiser, quantised_modules
 from tracemill.capture.settings import warn
 from tracemill.capture.taps import Tapped, TappingTool
 from tracemill.capture.tool import Sample
-from tracemill.readers.captured.records import LAYER_KEY, Layer
+from tracemill.readers.captured.records import LAYER_KEY, Layer, Quantised
 
 
 class DumpLayers(TappingTool):
@@ -21,6 +24,10 @@ class DumpLayers(TappingTool):
 
     def _capture(self, sample: Sample) -> None:
         dump = _Dump(sample)
+        modules = dict(self._required_model().named_modules())
+        for path, quantised in quantised_modules(modules).items():
+            if not isinstance(modules[path], torch.jit.ScriptModule):
+                add_hook(modules[path].register_forward_pre_hook, partial(dump.note, quantised), sample.undo)
         self._tap(sample, dump.add)
         intercept_ops(dump.dataflow.run_op, sample.undo)
 
@@ -35,22 +42,28 @@ class _Dump:
         # Each tensor so far, as `name#call`.
         self._written: list[str] = []
         self._has_failed = False
+        self._quantised: Quantised | None = None
+
+    def note(self, quantised: Quantised, *_: object) -> None:
+        self._quantised = coarsest(self._quantised, quantised)
 
     def add(self, tapped: Tapped, values: torch.Tensor) -> None:
-        if self._has_failed:
+        # A quantiser has no partner in a float model, and what it returns may be a weight.
+        if self._has_failed or is_quantiser(tapped.class_name) or tapped.class_name.endswith("Observer"):
             return
         seq, name = len(self._written), f"{tapped.name}.grad" if tapped.is_gradient else tapped.name
-        inputs = None
+        inputs = quantised = None
         if tapped.tensor is not None:
             # The arguments count too, since a custom kernel hides how they reach the output.
             origins = self.dataflow.origins_of((tapped.tensor, tapped.arguments))
             inputs = [self._written[origin] for origin in sorted(origins)]
             self.dataflow.mark(tapped.tensor, seq)
+            quantised, self._quantised = self._quantised, None
         self._written.append(f"{name}#{tapped.call}")
         sample = self._sample
         layer = Layer(
             sample.step, sample.rank, seq, tapped.call, tapped.module, tapped.class_name, tapped.role, inputs,
-            sample.precision,
+            sample.precision, quantised,
         )  # fmt: skip
         path = self._folder / f"{seq:06d}_{re.sub(r'[^A-Za-z0-9_.]+', '_', name)[-150:]}.safetensors"
         try:

@@ -39,8 +39,22 @@ def compare(
     target_timing: Annotated[
         str | None, Option(metavar="RUN", help="Take the target's times from this run.", autocompletion=run_names)
     ] = None,
+    baseline: Annotated[
+        str | None,
+        Option(
+            metavar="RUN",
+            help="A healthy run in the target's precision. Each op's error is held against its error there.",
+            autocompletion=run_names,
+        ),
+    ] = None,
+    padding: Annotated[
+        str | None, Option(metavar="start|end", help="Where shapes differ, cut the padding off this end of the longer.")
+    ] = None,
+    real_rows: Annotated[
+        int | None, Option(metavar="N", help="Compare only N rows of the second-last axis; the rest is padding.")
+    ] = None,
     fail_on_divergence: Annotated[
-        bool, Option("--fail-on-divergence", help="Exit with 1 on a fault, or a pair that cannot be compared.")
+        bool, Option("--fail-on-divergence", help="Exit with 1 on a fault, or a pair or rank that was not compared.")
     ] = False,
     min_sqnr: Annotated[
         float | None,
@@ -63,8 +77,10 @@ def compare(
     from tracemill.lake.store import Store
 
     names = read_mapping(mapping) if mapping else {}
-    options = CompareOptions(atol, rtol, target_layout, precision, names, reference_timing, target_timing)
-    database = Database(Store(lake), [reference, target], memory_limit)
+    options = CompareOptions(
+        atol, rtol, target_layout, precision, names, reference_timing, target_timing, baseline, padding, real_rows
+    )
+    database = Database(Store(lake), [reference, target, *filter(None, [baseline])], memory_limit)
     command.compare(database, reference, target, options, jobs, scheduler)
     verdict = Verdict(database, reference, target)
     verdict.print()

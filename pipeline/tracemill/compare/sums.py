@@ -61,7 +61,7 @@ def reduce_pair(
     buffers = np.empty((3, BLOCK_VALUES))
     start = 0
     with np.errstate(all="ignore"):
-        for stored_reference, stored_target in _aligned(references, targets):
+        for stored_reference, stored_target in aligned(references, targets):
             reference, target, error = buffers[:, : len(stored_reference)]
             reference[:], target[:] = stored_reference, stored_target
             kept = None if is_plain else _set_aside(reference, target, sums)
@@ -119,7 +119,7 @@ def _set_aside(reference: Array, target: Array, sums: Sums) -> Array | None:
     return np.flatnonzero(~is_special)
 
 
-def _aligned(references: Iterable[Array], targets: Iterable[Array]) -> Iterator[tuple[Array, Array]]:
+def aligned(references: Iterable[Array], targets: Iterable[Array]) -> Iterator[tuple[Array, Array]]:
     """Cut two streams of equal length into blocks of equal size."""
     remaining_targets = iter(targets)
     target: Array = np.empty(0)

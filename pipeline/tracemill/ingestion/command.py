@@ -16,7 +16,7 @@ from tracemill.ingestion.plan import Plan, WhenGone, plan_run
 from tracemill.ingestion.task import ReadResult, ReadTask, read_source
 from tracemill.lake.manifest import printable
 from tracemill.lake.store import LakePath, Store
-from tracemill.workers import WorkerDied, choose_executor, cores_per_task
+from tracemill.workers import WorkerDied, choose_executor, cores_per_task, require_jobs
 
 PathName = str | os.PathLike[str]
 
@@ -52,8 +52,7 @@ def ingest(
         raise UsageError("--append keeps old sources and --mirror drops them. Give only one.")
     if batch and run is not None:
         raise UsageError("--batch names each run after its folder, so it cannot go with --run. Try --run-prefix.")
-    if jobs is not None and jobs < 1:
-        raise UsageError("--jobs must be at least 1.")
+    require_jobs(jobs)
     when_gone: WhenGone = "append" if append else "mirror" if mirror else "keep"
     options = {
         "step_marker": step_marker,

@@ -11,7 +11,7 @@ from graphlib import TopologicalSorter
 from importlib.resources import files
 
 _COLUMN_LINE = re.compile(r"([a-z0-9_]+) {2,}(\S.*)")
-_RELATION = re.compile(r"\b(?:FROM|JOIN)\s+([a-z0-9_]+)")
+_RELATION = re.compile(r"(?:\b(?:FROM|JOIN)\s+|, (?=stg_))([a-z0-9_]+)")
 _SUBQUERY = re.compile(r"\b([a-z0-9_]+) AS (?:NOT )?(?:MATERIALIZED )?\(")
 _TABLE = re.compile(r"\braw_([a-z0-9_]+)")
 

@@ -48,6 +48,12 @@ VALUE_TABLES = {
     }.items()
 }
 
+# The coarsest quantisation that ran since the tensor before, where a capture saw one.
+TENSOR_QUANTISATION = Table(
+    "tensor_quantisation",
+    {"tensor_id": "BIGINT", "method": "VARCHAR", "weight_bits": "INTEGER", "activation_bits": "INTEGER"},
+)
+
 TENSOR_STATS = Table(
     "tensor_stats",
     {
@@ -121,6 +127,27 @@ TENSOR_PAIRS = Table(
         "clipped_squared_reference": "DOUBLE",
         "significand_bits": "INTEGER",
         "grid_step": "DOUBLE",
+    },
+    owner="comparison",
+)
+
+# More about a measured pair, and the same about the baseline's tensor where there is one.
+PAIR_DETAILS = Table(
+    "pair_details",
+    {
+        "pair_id": "BIGINT",
+        "is_baseline": "BOOLEAN",
+        # "split" or "summed", where the ranks each hold a part of the reference's tensor.
+        "sharding": "VARCHAR",
+        "sum_abs_error": "DOUBLE",
+        "sum_squared_error": "DOUBLE",
+        "unit": "DOUBLE",
+        "curve_share": "DOUBLE",
+        "clip_share": "DOUBLE",
+        "offset_share": "DOUBLE",
+        "channel_share": "DOUBLE",
+        "channel": "BIGINT",
+        "channel_gain": "DOUBLE",
     },
     owner="comparison",
 )

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from tracemill.errors import BadInputError
 from tracemill.lake.manifest import printable
-from tracemill.lake.schema.tensors import TENSOR_STATS, VERIFIED_OPS
+from tracemill.lake.schema.tensors import TENSOR_QUANTISATION, TENSOR_STATS, VERIFIED_OPS
 from tracemill.readers.captured.records import LAYER_KEY, Heading, Layer, Statistics, VerifiedOp
 from tracemill.readers.files import InputFile
 from tracemill.readers.format import Source
@@ -29,8 +29,11 @@ def read_layers(source: Source, sink: Sink) -> None:
                 labels = asdict(layer)
                 # The last file has seen most of the step.
                 sink.properties["precision"] = asdict(labels.pop("precision"))
+                quantised = labels.pop("quantised")
                 for load in loaders.values():
                     writer.add(replace(load(), **labels))
+                    if quantised:
+                        sink.tables.add_row(TENSOR_QUANTISATION, asdict(quantised) | {"tensor_id": writer.count - 1})
 
 
 def read_statistics(source: Source, sink: Sink) -> None:

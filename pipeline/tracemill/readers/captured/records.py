@@ -20,6 +20,12 @@ class Precision(Struct):
     bf16: bool | None = None
 
 
+class Quantised(Struct):
+    method: str
+    weight_bits: Annotated[int, Meta(ge=1, le=64)] | None = None
+    activation_bits: Annotated[int, Meta(ge=1, le=64)] | None = None
+
+
 class Window(Struct):
     rank: SmallCount
     level: str
@@ -40,6 +46,8 @@ class Layer(Struct):
     # Each as `name#call`.
     inputs: list[str] | None
     precision: Precision
+    # The coarsest quantisation that ran since the previous output was dumped.
+    quantised: Quantised | None = None
 
 
 class Heading(Struct):

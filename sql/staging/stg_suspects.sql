@@ -1,0 +1,74 @@
+-- One row per judged pair that is a fault or comes near to one, with its score and its place among the suspects.
+CREATE VIEW stg_suspects AS
+WITH evidence AS (
+    SELECT
+        pairs.*, baseline.pair_id IS NOT NULL AS has_baseline,
+        new_nonfinite_count > 0 OR is_mask_lost AS is_nonfinite,
+        -- How much larger the error is than the baseline's. Squares alone would follow a few outliers.
+        least(float32_db + baseline_fault_db - judged_db, coalesce(
+            (pairs.squared_error_db - baseline.squared_error_db + pairs.abs_error_db - baseline.abs_error_db) / 2, 'inf'
+        )) AS excess_db,
+        greatest(pattern - baseline.share, pairs.offset_share - baseline.offset_share, 0) AS new_pattern,
+        offset_weight * (pairs.offset_share - inherited_offset_share) AS new_offset
+    FROM stg_expected_errors AS pairs
+    LEFT JOIN (FROM stg_error_patterns WHERE is_baseline) AS baseline USING (comparison_id, pair_id)
+),
+scored AS (
+    SELECT
+        *,
+        if(has_baseline, baseline_fault_db, fault_db) AS threshold_db,
+        CASE
+            WHEN is_nonfinite THEN 'inf'::DOUBLE
+            -- Rounding can move indices, but not at a model's input, after exact tensors, or many of them in float32.
+            WHEN is_discrete THEN CASE WHEN sum_squared_error > 0 AND (
+                coalesce(history_db, median_db, 'inf') = 'inf'::DOUBLE
+                OR (history_db IS NULL AND seq IS NOT NULL AND (role = 'input' OR places >= 4))
+                OR (history_db >= float32_db AND outside_count > greatest(2, finite_count / 4))
+            ) THEN 2 * threshold_db END
+            WHEN judged_db IS NULL OR judged_db >= float32_db THEN NULL
+            WHEN is_rerouted AND precision_db < float32_db AND NOT is_scale_error THEN NULL
+            WHEN has_baseline THEN excess_db + baseline_pattern_db * new_pattern
+            WHEN judged_db > precision_db - rounding_room_db THEN NULL
+            ELSE coalesce(nullif(expected_db, '-inf'), judged_db) - greatest(judged_db, -1000)
+                + peer_weight * least(greatest(peers_db - judged_db, 0), fault_db)
+                + pattern_db * greatest(pattern, new_offset)
+        END - if(finite_count < few_values AND NOT is_discrete, few_values_room_db, 0) AS own_score_db
+    FROM evidence
+),
+judged AS (
+    SELECT
+        *,
+        -- Against a baseline, all that follows a fault is worse too, and only what it adds is its own.
+        own_score_db - if(has_baseline AND isfinite(own_score_db), coalesce(
+            max(own_score_db) FILTER (has_baseline AND own_score_db > threshold_db * (1 + doubt_share)) OVER (
+                PARTITION BY comparison_id, step ORDER BY seq RANGE BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0), 0)
+            AS score_db,
+        -- What comes next is as good as was expected of this one, and far better than a faded fault would be.
+        coalesce(NOT is_nonfinite AND later_db > least(history_db, own_precision_db) - fault_db
+            AND (is_discrete OR later_db > fading_db + 2 * greatest(judged_db, 0))
+            AND role <> 'gradient' AND NOT regexp_matches(op, '^<root>|^(logits|outputs?|loss)([\W_]|$)'), false)
+            AS is_harmless,
+        score_db > threshold_db AND NOT is_harmless AS is_fault,
+        -- Noise that starts early and never stops is also what partly quantised weights or TF32 leave.
+        coalesce((options ->> 'precision') IS NULL AND NOT (has_baseline OR is_nonfinite OR is_discrete OR is_never_quantised)
+            AND judged_db > coarsest_db AND greatest(pattern, new_offset) < pattern_share AND NOT is_scale_error
+            AND place <= greatest(3, places / 8) AND median_db < judged_db + first_room_db, false) AS could_be_precision,
+        is_fault AND score_db > threshold_db * (1 + doubt_share) AND NOT could_be_precision AS is_clear
+    FROM scored
+),
+weighed AS (
+    SELECT
+        *,
+        -- A fault comes before those that follow it, unless it is doubtful and another is far stronger.
+        is_fault AND (is_clear OR coalesce(if(could_be_precision, 0, 2 * score_db)
+            >= max(score_db) FILTER (is_clear) OVER (PARTITION BY comparison_id), true)) AS leads
+    FROM judged
+    WHERE score_db > threshold_db * (1 - 2 * doubt_share)
+)
+SELECT
+    *,
+    row_number() OVER (PARTITION BY comparison_id ORDER BY
+        leads DESC, is_fault DESC, is_harmless, if(leads, (coalesce(step, 0), seq), NULL), score_db DESC, pair_id
+    ) AS suspect_rank,
+    count(*) FILTER (is_fault) OVER (PARTITION BY comparison_id, step, op, call) AS faulty_ranks
+FROM weighed;

@@ -1,0 +1,39 @@
+-- One row: every threshold of the verdict. docs/precision.md explains the rule, and says how they were chosen.
+CREATE VIEW stg_verdict_settings AS
+SELECT
+    -- A score above this is a fault. Healthy attention and normalisation amplify noise by up to 18 dB.
+    20.0::DOUBLE AS fault_db,
+    -- The same against a baseline. Two healthy runs differ by up to 4 dB.
+    6.0::DOUBLE AS baseline_fault_db,
+    -- Within this share of the threshold, on either side, a score is doubtful.
+    0.3::DOUBLE AS doubt_share,
+    -- What an error scores if one simple cause explains all of it.
+    30.0::DOUBLE AS pattern_db,
+    20.0::DOUBLE AS baseline_pattern_db,
+    -- Quantised weights leave an offset too, so one counts half, and only all but a pure one is surely a fault's.
+    0.5::DOUBLE AS offset_weight,
+    0.93::DOUBLE AS pure_share,
+    -- Below this share, an error has no pattern worth naming.
+    0.3::DOUBLE AS pattern_share,
+    -- Rounding does not move a whole channel by half.
+    0.5::DOUBLE AS channel_gain_error,
+    -- How much it counts that an op is worse than the others of its kind.
+    0.5::DOUBLE AS peer_weight,
+    -- How many tensors back an error is inherited from, and how many ahead it must show in.
+    8 AS recent_tensors,
+    16 AS reach_tensors,
+    -- How far a real fault can shrink on its way through a residual sum.
+    24.0::DOUBLE AS fading_db,
+    -- Float32's rounding builds up to this. Nothing finer is a fault, and nothing is expected to be finer than its fault.
+    100.0::DOUBLE AS float32_db,
+    -- An error within this of one rounding to the run's precision is that rounding.
+    3.0::DOUBLE AS rounding_room_db,
+    -- A tensor with nothing before it may lie deep in the model.
+    10.0::DOUBLE AS first_room_db,
+    -- Fewer values give too noisy an SQNR to vouch for others, and get more room.
+    16 AS few_values,
+    12.0::DOUBLE AS few_values_room_db,
+    -- Quantised activations lose this much more than the same bits in weights, for their outliers.
+    11.0::DOUBLE AS activation_loss_db,
+    -- No precision in use leaves less than this after one layer.
+    10.0::DOUBLE AS coarsest_db;

@@ -1,0 +1,28 @@
+-- One row per comparison whose weights seem quantised, though its dumps do not say so: the first matrix product of the
+-- first block is already noisy, without a pattern, and so is every later one, and together they add to it.
+CREATE VIEW stg_weight_noise AS
+WITH pairs AS MATERIALIZED (
+    SELECT
+        comparison_id, op, op_kind, seq, evidence_db, pattern, offset_share, precision_db, is_never_quantised,
+        op_kind <> op AND regexp_matches(op_word, 'proj|^fc|dense|lin(ear|\d|$)|query|key|value|qkv|c_attn|matmul|gemm|addmm')
+            AS is_product
+    FROM stg_judged_pairs
+    JOIN stg_comparison_precisions USING (comparison_id)
+    WHERE evidence_db IS NOT NULL AND role <> 'gradient' AND (options ->> 'precision') IS NULL
+),
+firsts AS (
+    SELECT pairs.*
+    FROM pairs, stg_verdict_settings
+    WHERE evidence_db < least(precision_db - first_room_db, float32_db)
+    QUALIFY row_number() OVER (PARTITION BY comparison_id ORDER BY seq, evidence_db) = 1
+)
+SELECT comparison_id, firsts.seq AS noisy_from_seq, firsts.evidence_db AS weight_noise_db
+FROM firsts
+JOIN pairs USING (comparison_id)
+CROSS JOIN stg_verdict_settings
+WHERE firsts.evidence_db > coarsest_db AND firsts.pattern < pattern_share AND firsts.offset_share < pure_share
+    AND NOT firsts.is_never_quantised
+GROUP BY comparison_id, firsts.seq, firsts.evidence_db, fault_db, rounding_room_db
+HAVING min(pairs.evidence_db) FILTER (pairs.seq > firsts.seq) < firsts.evidence_db - rounding_room_db
+    AND NOT bool_or((pairs.is_product OR pairs.op_kind = firsts.op_kind) AND (
+        pairs.seq < firsts.seq OR pairs.evidence_db > firsts.evidence_db + fault_db));
