@@ -3,12 +3,14 @@
 import csv
 import io
 import json
+import os
 import sys
 from types import SimpleNamespace
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from markdown_it import MarkdownIt
 
 from builders import step, write_trace
 from tracemill.cli.main import main
@@ -202,6 +204,41 @@ def test_csv_disarms_formulas_and_leaves_numbers_alone(query):
 
 def test_markdown_escapes_its_own_signs(query):
     assert query("SELECT 'a|b<c' AS x, 2 AS y", "-f", "markdown").out == "| x | y |\n|---|---|\n| a\\|b\\<c | 2 |\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("<script>alert(1)</script>", "__init__", "_a_ b_c_", "é_ _é", "~~x~~", "**x**", "`x`", "$x$", "&lt; &#35;"),
+        *("[a](b)", "![a](b)", "a|b", "a\\|b", "a\\", "<http://a.b>", "http://a.b/~c", "www.a.b", "a@b.c"),
+    ],
+)
+def test_text_stays_text_in_every_markdown_cell(query, text):
+    sql = f"""SELECT t AS "{text}", [t] AS a_list, {{'k': t}} AS a_struct, to_json(t) AS j FROM (SELECT '{text}' t)"""
+
+    out = query(sql, "-f", "markdown").out
+
+    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(out)
+    cells = [[(part.type, part.content) for part in token.children] for token in tokens if token.type == "inline"]
+    headings = [text, "a_list", "a_struct", "j"]
+    values = [text, json.dumps([text]), json.dumps({"k": text}), json.dumps(text, ensure_ascii=False)]
+    assert cells == [[("text", cell)] for cell in headings + values]
+    assert "a_list" in out
+    # GitHub's maths and bare links are beyond this parser.
+    assert not any(sign in out for sign in ("$x$", "p://", "www.", "a@"))
+
+
+@pytest.mark.parametrize(
+    "locale", [{"PYTHONIOENCODING": "cp1252"}, {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}]
+)
+def test_pipes_get_utf8_whatever_the_locale(command, lake_path, locale):
+    Store(lake_path).create()
+    options = {"env": os.environ | locale, "encoding": "utf-8"}
+
+    for format_ in ("csv", "table"):
+        assert "層é" in command("query", "SELECT '層é' AS a", "-f", format_, **options).stdout
+    assert "層é" in command("query", "FROM 層é", **options).stderr
+    assert command("--help", **options).returncode == 0
 
 
 @pytest.mark.filterwarnings("error")

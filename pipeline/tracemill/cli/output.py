@@ -26,6 +26,8 @@ Rows = Iterable[Sequence[object]]
 
 _BY_SUFFIX = {".md": OutputFormat.MARKDOWN} | {f".{name}": OutputFormat(name) for name in ("csv", "json", "parquet")}
 _NEGATIVE_NUMBER = re.compile(r"-(?:\d+\.?\d*(?:[eE][-+]?\d+)?|inf)")
+# GitHub's inline signs, and what starts a bare link. An underscore within a word is no sign, so `dur_ns` stays legible.
+_MARKUP = re.compile(r"[\\|<\[`*&~$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _STRING_OR_NONFINITE = re.compile(r'"(?:[^"\\]|\\.)*"|(-?(?:nan|inf(?:inity)?))', re.IGNORECASE)
 
 
@@ -159,12 +161,8 @@ def _write_csv(columns: list[str], rows: Rows, file: IO[str]) -> None:
 
 
 def _write_markdown(columns: list[str], rows: Rows, file: IO[str]) -> None:
-    escapes = str.maketrans({"\n": " "} | {character: f"\\{character}" for character in "\\|<[`*&"})
-
     def line(values: Sequence[object]) -> str:
-        cells = (
-            plain(v.translate(escapes)) if isinstance(v, str) else _raw_text(v).replace("|", "\\|") for v in values
-        )
+        cells = (_MARKUP.sub(r"\\\g<0>", plain(_raw_text(value).replace("\n", " "))) for value in values)
         return f"| {' | '.join(cells)} |\n"
 
     file.write(line(columns) + "|" + "---|" * len(columns) + "\n")

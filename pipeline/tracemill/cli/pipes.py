@@ -1,5 +1,6 @@
-"""End quietly when the reader of our output has gone, as in `tracemill show events | head`."""
+"""Write UTF-8 to pipes, and end quietly when their reader has gone, as in `tracemill show events | head`."""
 
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ _CLOSED_PIPE_STATUS = 141
 
 @contextmanager
 def quiet_when_closed() -> Iterator[None]:
+    _write_utf8()
     try:
         try:
             yield
@@ -25,3 +27,10 @@ def quiet_when_closed() -> Iterator[None]:
         for descriptor in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
         sys.exit(_CLOSED_PIPE_STATUS)
+
+
+def _write_utf8() -> None:
+    """A terminal keeps its own encoding, and what that lacks is spelt out."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
