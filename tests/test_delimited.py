@@ -17,7 +17,7 @@ def table(folder, text, encoding="utf-8"):
     return list(read_table(InputFile.at(folder / "t.csv"), ["Op Name", "Time"]))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize(
     ("text", "line"),
     [

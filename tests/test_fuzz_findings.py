@@ -51,6 +51,22 @@ def test_whole_numbers_of_a_trace_may_have_a_decimal_point(dumps, load):
     assert found == [(3, "0", "7", 9, 1700000000000000001 + 1000)]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "f[a,b]\tc|d\n",
+        "f[a,b];c|d;;\n;;;\n",
+        '# was, reference, target\n"# a, b",,\n\n,"f[a,b]", c|d\n',
+        'reference,target,target\n# a,b,c,d\n"f[a,b]",c|d,e\n',
+    ],
+)
+def test_a_mapping_may_have_comments_padding_and_delimiters_in_names(tmp_path, text, encoding):
+    (path := tmp_path / "map.csv").write_text(text, encoding)
+
+    assert read_mapping(path) == {"f[a,b]": "c|d"}
+
+
 def test_a_mapping_may_have_other_columns_beside_its_headings(tmp_path):
     (path := tmp_path / "map.csv").write_text("note;Target;Reference\nchecked;b;a\n;d;c\n")
 

@@ -47,6 +47,14 @@ def test_a_json_file_may_hold_one_value(dumps):
     assert [entry.status for entry in discover(dumps, {}).passed_over] == ["skipped"]
 
 
+@pytest.mark.parametrize("dtype", ["<i2", ">i2", "<i4", ">i4", "<i8"])
+@pytest.mark.parametrize("values", [[91, 93], [10, 123, 125], [91, 49, 44], [0, 1], [-257, 7], list(range(91, 999))])
+def test_small_integers_are_not_taken_for_wide_text(dumps, dtype, values):
+    np.array(values, dtype).tofile(dumps / "a.raw")
+
+    assert [format_.name for format_, _ in discover(dumps, {}).sources] == ["qnn_raw"]
+
+
 @pytest.mark.parametrize(
     "content", [b"[" * 8, b"[" * 40_000, b"{" * 8, b"1234", b"[1,?" + np.float32(2).tobytes(), b'["ab\0\0,\0']
 )

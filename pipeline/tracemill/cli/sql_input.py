@@ -1,6 +1,5 @@
 """Take a person's SQL from an argument, a file or standard input, and find where its statements end."""
 
-import codecs
 import os
 import sys
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import duckdb
 
 from tracemill.errors import UsageError
+from tracemill.text import decoded
 
 
 def given_sql(argument: str | None, file: Path | None) -> str | None:
@@ -57,14 +57,7 @@ def _token_starts(sql: str) -> list[int]:
 
 
 def _decoded(data: bytes, origin: str) -> str:
-    # Windows PowerShell writes UTF-16, and Notepad a byte order mark.
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in data[:2]:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    else:
-        encoding = "utf-8-sig"
     try:
-        return data.decode(encoding).replace("\r\n", "\n")
+        return decoded(data).replace("\r\n", "\n")
     except UnicodeDecodeError as error:
         raise UsageError(f"{origin} is not UTF-8 or UTF-16 text: see byte {error.start:,}.") from None

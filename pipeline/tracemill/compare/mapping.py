@@ -1,14 +1,17 @@
 """Read a user's file that maps the reference's tensor names to the target's."""
 
-import csv
+import re
 from pathlib import Path
 
 import msgspec
 
 from tracemill.errors import BadInputError, UsageError
+from tracemill.readers.delimited import read_columns
 from tracemill.readers.files import InputFile
 
 _HEADINGS = ["reference", "target"]
+# A spreadsheet may quote a comment, or put empty cells before it.
+_COMMENT = re.compile(r'[\s",;]*#')
 
 
 def read_mapping(path: Path) -> dict[str, str]:
@@ -21,7 +24,7 @@ def read_mapping(path: Path) -> dict[str, str]:
         return mapping
     except OSError as error:
         raise UsageError(f"The mapping {path} cannot be read: {error.strerror}.") from None
-    except (BadInputError, UnicodeError, csv.Error, msgspec.DecodeError) as error:
+    except (BadInputError, UnicodeError, msgspec.DecodeError) as error:
         raise UsageError(
             f"The mapping {path} cannot be read: {error}. "
             'Write {"reference name": "target name"}, or those two names on each line of a CSV.'
@@ -29,25 +32,9 @@ def read_mapping(path: Path) -> dict[str, str]:
 
 
 def _from_csv(text: str) -> dict[str, str]:
-    lines = text.splitlines()
-    delimiter = max("\t;,", key=lambda character: sum(character in line for line in lines))
-    rows = [
-        (number, [cell.strip() for cell in row])
-        for number, row in enumerate(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1)
-        if (joined := "".join(row).strip()) and not joined.startswith("#")
-    ]
-    columns: list[int] = []
-    for index, (_, cells) in enumerate(rows):
-        if set(headings := [cell.lower() for cell in cells]).issuperset(_HEADINGS):
-            rows, columns = rows[index + 1 :], [headings.index(heading) for heading in _HEADINGS]
-            break
+    lines = ["" if _COMMENT.match(line) else line for line in text.splitlines()]
     mapping: dict[str, str] = {}
-    for number, cells in rows:
-        names = [cells[column] for column in columns or range(len(cells)) if column < len(cells) and cells[column]]
-        # A cell beyond the headings is the rest of a name that holds the delimiter.
-        if len(names) != 2 or (columns and any(cells[len(headings) :])):
-            raise BadInputError(f"line {number} does not have two names: {lines[number - 1][:60]!r}")
-        reference, target = names
+    for number, (reference, target) in read_columns(lines, _HEADINGS):
         if mapping.setdefault(reference, target) != target:
             raise BadInputError(f"line {number} gives '{reference}' a second partner")
     return mapping

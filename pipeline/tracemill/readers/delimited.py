@@ -30,6 +30,8 @@ def read_table(
     """
     lines = file.lines()
     first, delimiter, headings = _find_headings(lines, required)
+    if repeated := [heading for heading in required if headings.count(heading) > 1]:
+        raise BadInputError(f"line {first} has the heading {repeated[0]!r} twice")
     folded = [_folded(heading) for heading in headings]
     # A spreadsheet pads the headings to its widest row.
     named = headings[: max(index for index, heading in enumerate(headings) if heading) + 1]
@@ -53,6 +55,32 @@ def read_table(
                 )
             cells += [""] * (len(headings) - len(cells))
             yield line, {heading: cell for heading, cell in zip(headings, cells, strict=False) if heading}
+    except csv.Error as error:
+        raise BadInputError(f"line {first + reader.line_num} is not valid CSV: {error}") from None
+
+
+def read_columns(lines: Sequence[str], names: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row's line number and values: those under the headings `names`, or without these its only ones."""
+
+    def rows_that_fit(delimiter: str) -> int:
+        return sum(sum(map(bool, _cells(line, delimiter))) == len(names) for line in lines)
+
+    try:
+        first, delimiter, headings = _find_headings(iter(lines), names)
+    except BadInputError:
+        # In a tie the comma loses, as names hold commas more often than tabs or semicolons.
+        first, delimiter, headings = 0, max("\t;,", key=rows_that_fit), []
+    reader = csv.reader(lines[first:], delimiter=delimiter, skipinitialspace=True)
+    try:
+        for row in reader:
+            line, cells = first + reader.line_num, [cell.strip() for cell in row]
+            columns = map(headings.index, names) if headings else range(len(cells))
+            values = [cells[column] for column in columns if column < len(cells) and cells[column]]
+            # A cell beyond the headings is the rest of a value that holds the delimiter.
+            if len(values) == len(names) and not (headings and any(cells[len(headings) :])):
+                yield line, values
+            elif any(cells):
+                raise BadInputError(f"line {line} does not have {len(names)} values: {lines[line - 1][:60]!r}")
     except csv.Error as error:
         raise BadInputError(f"line {first + reader.line_num} is not valid CSV: {error}") from None
 
@@ -106,17 +134,19 @@ def _find_headings(lines: Iterator[str], required: Sequence[str]) -> tuple[int, 
     missing = list(required)
     for number, line in enumerate(lines, start=1):
         for delimiter in _DELIMITERS:
-            try:
-                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            except csv.Error:
-                continue
-            headings = [spellings.get(_folded(cell), cell.strip()) for cell in cells]
+            headings = [spellings.get(_folded(cell), cell) for cell in _cells(line, delimiter)]
             missing = min(missing, [heading for heading in required if heading not in headings], key=len)
             if not missing:
-                if repeated := [heading for heading in required if headings.count(heading) > 1]:
-                    raise BadInputError(f"line {number} has the heading {repeated[0]!r} twice")
                 return number, delimiter, headings
     raise BadInputError(f"no row has all the headings that are needed; missing: {', '.join(missing)}")
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    """Empty if the line is no CSV."""
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+    except csv.Error:
+        return []
 
 
 def _folded(heading: str) -> str:

@@ -1,6 +1,5 @@
 """Input files: their bytes, however they were compressed or encoded, and a cheap look at how they start."""
 
-import codecs
 import io
 import os
 import re
@@ -15,10 +14,16 @@ from zipfile import BadZipFile, ZipFile
 from tracemill.errors import BadInputError
 from tracemill.readers.compression import CutOffError as CutOffError
 from tracemill.readers.compression import compression_of, decompressed
+from tracemill.text import as_utf8
 
 BLOCK_BYTES = 1 << 20
 HEAD_BYTES = 1 << 14
 MAX_DOCUMENT_BYTES = 256 << 20
+MAX_LINE_BYTES = 16 << 20
+
+
+class LongLineError(BadInputError):
+    """The lines before it are sound."""
 
 
 @dataclass(frozen=True)
@@ -59,28 +64,31 @@ class InputFile:
             yield from decompressed(file, size)
 
     def text_blocks(self, size: int = BLOCK_BYTES) -> Iterator[bytes]:
-        """Like `blocks`, for text: without a byte-order mark, and with UTF-16 turned into UTF-8."""
-        blocks = self.blocks(size)
-        first = next(blocks, b"")
-        if encoding := _utf16_encoding(first):
-            decoder = codecs.getincrementaldecoder(encoding)("replace")
-            yield decoder.decode(first).encode()
-            yield from (decoder.decode(block).encode() for block in blocks)
-        else:
-            yield first.removeprefix(codecs.BOM_UTF8)
-            yield from blocks
+        """Like `blocks`, for text: as UTF-8, without a byte-order mark."""
+        yield from as_utf8(self.blocks(size))
+
+    def line_blocks(self, size: int = BLOCK_BYTES) -> Iterator[str]:
+        """The text in pieces that hold whole lines, each ended by `\\n` but for the file's last."""
+        rest = b""
+        try:
+            for block in self.text_blocks(size):
+                data = rest + block
+                # Only the first line can be longer than a block.
+                if len(data) > MAX_LINE_BYTES and all(data.find(end, 0, MAX_LINE_BYTES + 1) < 0 for end in b"\r\n"):
+                    raise LongLineError(f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
+                # A final CR may be the first half of a CRLF.
+                end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+                rest = data[end:]
+                yield _with_newlines(data[:end])
+        except CutOffError:
+            yield _with_newlines(rest)
+            raise
+        yield _with_newlines(rest)
 
     def lines(self) -> Iterator[str]:
         """The lines of a text file, whatever ends them. A last line that was cut off has no `\\n`."""
-        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8")("replace"), translate=True)
-        rest = ""
-        for block in self.text_blocks():
-            *whole, rest = (rest + decoder.decode(block)).split("\n")
-            if len(rest) > MAX_DOCUMENT_BYTES // 16:
-                raise BadInputError(f"a line is longer than the limit of {MAX_DOCUMENT_BYTES >> 24} MiB")
-            yield from (f"{line}\n" for line in whole)
-        if rest := rest + decoder.decode(b"", final=True):
-            yield rest
+        for text in self.line_blocks():
+            yield from io.StringIO(text)
 
     def document(self) -> bytes:
         """The whole text, as UTF-8, of a file that cannot be streamed."""
@@ -108,8 +116,8 @@ class Probe:
     @cached_property
     def text(self) -> bytes:
         """The first bytes as UTF-8, decompressed, without leading white space."""
-        if not compression_of(self.head) and not _utf16_encoding(self.head):
-            return self.head.removeprefix(codecs.BOM_UTF8).lstrip()
+        if not compression_of(self.head):
+            return b"".join(as_utf8([self.head])).lstrip()
         text = b""
         for block in self.file.text_blocks(HEAD_BYTES):
             text += block
@@ -139,9 +147,7 @@ class Probe:
         return False
 
 
-def _utf16_encoding(start: bytes) -> str | None:
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if re.match(rb"(?:[\t-~]\0){8}", start):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(?:\0[\t-~]){8}", start) else None
+def _with_newlines(data: bytes) -> str:
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data.decode(errors="replace")

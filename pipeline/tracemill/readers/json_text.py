@@ -10,6 +10,8 @@ from tracemill.readers.files import Probe
 # Python writes these, though JSON does not have them.
 _NONFINITE = re.compile(rb"NaN|-?Infinity")
 _NEXT_DOCUMENT = re.compile(rb"(?<=[\]}])\r?\n(?=[\[{])")
+# A few small integers are UTF-16 or UTF-32 too: 91 and 93 spell `[]`.
+_SHORTEST_WIDE_TEXT = 8
 
 
 def is_json(probe: Probe) -> bool:
@@ -21,7 +23,7 @@ def is_json(probe: Probe) -> bool:
         text = probe.text
     except BadInputError:
         return False
-    if not text.startswith((b"{", b"[")):
+    if not text.startswith((b"{", b"[")) or (len(text) < _SHORTEST_WIDE_TEXT and b"\0" in probe.head):
         return False
     text = _NONFINITE.sub(b"0", text)
     # The head may end inside a number or an escape.

@@ -12,6 +12,7 @@ from typing import Literal
 import msgspec
 
 from tracemill.errors import UsageError
+from tracemill.text import decoded
 
 RULES_VARIABLE = "TRACEMILL_RULES"
 
@@ -90,7 +91,7 @@ def load_rules(path: str | os.PathLike[str] | None = None) -> Rules:
 
 def _read(file: Path) -> Rules:
     try:
-        return msgspec.convert(tomllib.loads(file.read_text("utf-8-sig")), Rules)
+        return msgspec.convert(tomllib.loads(decoded(file.read_bytes())), Rules)
     except (OSError, ValueError, msgspec.ValidationError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise UsageError(f"The rules in {file} cannot be read: {cause}.") from None

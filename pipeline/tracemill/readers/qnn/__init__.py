@@ -58,7 +58,7 @@ def _is_ai_hub_profile(probe: Probe) -> bool:
 
 def _is_binary_log(probe: Probe) -> bool:
     # Its layout is not public, so there is only the name to go by.
-    return bool(_BINARY_LOG_NAME.fullmatch(probe.name)) and b"\0" in probe.text
+    return bool(_BINARY_LOG_NAME.fullmatch(probe.name)) and b"\0" in probe.head
 
 
 def _format(name: str, matches: Callable[[Probe], bool], module: str, version: int = 1) -> Format:

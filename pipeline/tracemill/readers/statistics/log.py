@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracemill.errors import BadInputError
+from tracemill.lake.manifest import digest
 from tracemill.lake.schema.tensors import TENSOR_STATS
-from tracemill.readers.files import CutOffError, InputFile
+from tracemill.readers.files import CutOffError, InputFile, LongLineError
 from tracemill.readers.format import Source
 from tracemill.readers.sink import Sink
 from tracemill.readers.statistics.names import SeriesName, split_name
@@ -30,6 +31,8 @@ def read(source: Source, sink: Sink) -> None:
         sink.rank = int(rank[1])
     lines_before = rows = 0
     for text in _chunks(file, sink):
+        # By this a later ingest knows the same log again, and will not take a shorter one for it.
+        sink.properties.setdefault("head", digest(text.partition("\n")[0]))
         lines = pc.split_pattern(pa.array([text]), "\n").flatten()
         is_whole = pc.and_(
             pc.match_substring_regex(lines, _WHOLE_LINE),
@@ -48,27 +51,12 @@ def read(source: Source, sink: Sink) -> None:
 
 
 def _chunks(file: InputFile, sink: Sink) -> Iterator[str]:
-    """Pieces of the text that hold whole lines, each ended by `\\n` but for the file's last."""
-    rest = b""
     try:
-        for block in file.text_blocks(CHUNK_BYTES):
-            data = rest + block
-            # A final CR may be the first half of a CRLF.
-            end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
-            rest = data[end:]
-            yield _decode(data[:end])
-            if len(rest) > 2 * CHUNK_BYTES:
-                sink.lose("line_too_long", f"a line is longer than {CHUNK_BYTES >> 19} MiB; reading stopped there")
-                return
+        yield from file.line_blocks(CHUNK_BYTES)
+    except LongLineError as error:
+        sink.lose("line_too_long", f"{error}; reading stopped there")
     except CutOffError as error:
         sink.lose("cut_off", str(error))
-    yield _decode(rest)
-
-
-def _decode(data: bytes) -> str:
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return data.decode(errors="replace")
 
 
 def _report_unreadable(lines: Any, numbers: Any, sink: Sink) -> None:
