@@ -6,6 +6,7 @@ import sys
 import threading
 import uuid
 from types import SimpleNamespace
+from urllib.parse import parse_qs
 
 import pytest
 
@@ -27,7 +28,10 @@ def server():
     def application(request, respond):
         state.requests.append((request["PATH_INFO"], request["QUERY_STRING"], request.get("HTTP_RANGE")))
         fault = state.faults.pop(0) if state.faults else None
-        if fault in ("503 SlowDown", "403 AccessDenied"):
+        # As a directory bucket does.
+        if not parse_qs(request["QUERY_STRING"]).get("prefix", ["/"])[0].endswith("/"):
+            fault = "400 InvalidRequest"
+        if fault in ("503 SlowDown", "403 AccessDenied", "400 InvalidRequest"):
             respond(fault, [])
             return [f"<Error><Code>{fault[4:]}</Code><Message>No</Message></Error>".encode()]
         body = b"".join(moto(request, respond))
@@ -156,6 +160,16 @@ def test_what_cannot_be_listed_is_refused_with_the_cause(server, bucket, lake_pa
     monkeypatch.setitem(sys.modules, "botocore", None)
     assert ".[s3]" in refusal(bucket.url)
     assert not lake_path.exists()
+
+
+def test_a_denied_key_may_be_a_prefix_but_is_never_taken_for_missing(server, bucket):
+    bucket.put("job/a", b"1")
+
+    server.faults += ["403 AccessDenied"]
+    assert s3.find_object(s3.S3Path(f"{bucket.url}/job")) is None
+    server.faults += ["403 AccessDenied"]
+    with pytest.raises(PermissionError):
+        s3.find_object(s3.S3Path(f"{bucket.url}/job/a"))
 
 
 def test_a_folder_of_tensors_that_was_denied_midway_is_read_again(server, bucket, lake_path, load):

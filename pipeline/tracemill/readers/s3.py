@@ -4,7 +4,7 @@ import errno
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import PurePosixPath
@@ -88,14 +88,20 @@ class _Download:
 
 
 def find_object(path: S3Path) -> S3File | None:
-    """By a listing, which unlike a HEAD request tells a missing bucket from a missing key."""
-    # A policy may allow `job/` and not `job`; and some tools mark a folder with an empty object of its name.
-    with suppress(PermissionError):
-        if path.key:
-            page = _request(lambda client: client.list_objects_v2(Bucket=path.bucket, Prefix=path.key, MaxKeys=1))
-            files = (_file(path.bucket, item) for item in page.get("Contents", ()))
-            return next((file for file in files if file.key == path.key and file.size), None)
-    return None
+    """By a HEAD request, since a directory bucket lists only prefixes that end in a slash."""
+    if not path.key:
+        return None
+    try:
+        head = _request(lambda client: client.head_object(Bucket=path.bucket, Key=path.key))
+    except FileNotFoundError:
+        return None
+    except OSError:
+        # A policy may allow `job/` and not `job`. And a listing's error names its cause, where HEAD has only a status.
+        if any(list_objects(path, recursive=False)):
+            return None
+        raise
+    # Some tools mark a folder with an empty object of its name.
+    return S3File(path, size, head["ETag"], path.bucket, path.key) if (size := head["ContentLength"]) else None
 
 
 def list_objects(folder: S3Path, *, recursive: bool) -> Iterator[S3File | S3Path]:
