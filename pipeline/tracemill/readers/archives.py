@@ -35,9 +35,13 @@ class Contents:
 
     def path_of(self, name: str) -> PurePath:
         """Whatever its name, a member lies below its archive."""
-        if len(self.members) + len(self.unreadable) + len(self.links) > MAX_MEMBERS:
-            raise BadInputError(f"it has more than the limit of {MAX_MEMBERS:,} members")
+        _check_count(len(self.members) + len(self.unreadable) + len(self.links) + 1)
         return self.archive.path / (posixpath.normpath("/" + name.replace("\\", "/")).lstrip("/") or "_")
+
+
+def _check_count(members: int) -> None:
+    if members > MAX_MEMBERS:
+        raise BadInputError(f"it has more than the limit of {MAX_MEMBERS:,} members")
 
 
 def is_tar(probe: Probe) -> bool:
@@ -131,6 +135,7 @@ def _list_zip(stored: IO[bytes], contents: Contents) -> None:
         is_indexed = False
     if not is_indexed:
         infos, contents.damage = _salvage_zip(stored, archive.size), "it is cut off, or its index is damaged"
+    _check_count(len(infos))
     check_expansion(archive.size, sum(info.file_size for info in infos))
     for info in infos:
         if info.filename.endswith(("/", "\\")):

@@ -81,6 +81,9 @@ def _unzstd(file: IO[bytes], size: int) -> Iterator[bytes]:
         try:
             pending += frame.decompress(data)
         except zstandard.ZstdError as error:
+            # The library's errors have no codes.
+            if "too much memory" in str(error):
+                raise BadInputError(f"its zstd window is over the limit of {_ZSTD_WINDOW_BYTES >> 30} GiB") from None
             raise BadInputError(f"the zstd stream is corrupt before byte {file.tell():,} ({error})") from None
         data = frame.unused_data if frame.eof else b""
         while len(pending) >= size:

@@ -123,7 +123,9 @@ class TraceStream:
             )
             self._sink.lose("trailing_text", cause)
         elif not self._at_end:
-            self._sink.lose("oversized_trailer", f"over {MAX_HEADER_BYTES >> 20} MiB follow the events, and were left")
+            self._sink.lose(
+                "oversized_trailer", f"what follows the events is over the limit of {MAX_HEADER_BYTES >> 20} MiB"
+            )
         elif is_bare_list:
             if trailer:
                 self._sink.lose("trailing_text", f"text after the list of events was left: {trailer[:40]!r}")

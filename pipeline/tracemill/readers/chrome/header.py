@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from tracemill.readers.chrome.repair import REPAIRS, HopelessError, IncompleteError, Repairer
+from tracemill.readers.chrome.repair import REPAIRS, HopelessError, IncompleteError, Repairer, TooDeepError
 from tracemill.readers.sink import Sink
 
 Header = dict[str, bytes]
@@ -34,8 +34,9 @@ def parse_members(text: bytes, sink: Sink) -> Header:
         repairer.repairs.clear()
         try:
             header |= {key: bytes(value) for key, value in _MEMBERS.decode(b"{" + repairer.member() + b"}").items()}
-        except (HopelessError, IncompleteError):
-            sink.lose("damaged_header", f"part of the header is unreadable, from {text[start : start + 40]!r}")
+        except (HopelessError, IncompleteError) as error:
+            cause = f": {error}" if isinstance(error, TooDeepError) else ""
+            sink.lose("damaged_header", f"part of the header is unreadable, from {text[start : start + 40]!r}{cause}")
             resume = _KNOWN_KEY.search(text, start + 1)
             repairer.position = resume.start() if resume else len(text)
             continue

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tracemill.errors import BadInputError
 from tracemill.readers.etdump.flatbuffer import Buffer, DamagedError, Positions, Tables
-from tracemill.readers.tensors.blocks import MAX_DIMENSIONS
+from tracemill.readers.shapes import MAX_DIMENSIONS
 
 # FlatBuffers' own limit.
 MAX_BYTES = 2 << 30

@@ -47,8 +47,10 @@ class Buffer:
         """The distinct strings, and each position's index among them; -1 where there is none."""
         starts, inverse = np.unique(positions, return_inverse=True)
         lengths = self._counts(starts, 1)
-        if lengths.max(initial=0) > MAX_STRING_BYTES or lengths.sum() > len(self.data):
-            raise DamagedError(f"a name claims {lengths.max():,} bytes")
+        if lengths.max(initial=0) > MAX_STRING_BYTES:
+            raise DamagedError(f"a name claims {lengths.max():,} bytes, over the limit of {MAX_STRING_BYTES:,}")
+        if lengths.sum() > len(self.data):
+            raise DamagedError(f"its names claim {lengths.sum():,} bytes, more than the file can hold")
         data = self.data
         spans = zip((starts + 4).tolist(), (starts + 4 + lengths).tolist(), strict=True)
         known: dict[bytes, int] = {}

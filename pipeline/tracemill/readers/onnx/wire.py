@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import IO, NamedTuple
 
 from tracemill.errors import BadInputError
+from tracemill.readers.shapes import check_dimensions
 
 VARINT, FIXED64, SIZED, FIXED32 = 0, 1, 2, 5
 DIMS, DATA_TYPE, SEGMENT, FLOAT_DATA, INT32_DATA, STRING_DATA, INT64_DATA, NAME, RAW_DATA = range(1, 10)
@@ -14,7 +15,6 @@ VALUE_FIELDS = frozenset({FLOAT_DATA, INT32_DATA, STRING_DATA, INT64_DATA, RAW_D
 
 MAX_VARINT_BYTES = 10
 MAX_TEXT_BYTES = 1 << 16
-MAX_DIMS = 64
 
 _WIRE_TYPES: dict[int, tuple[int, ...]] = {
     **dict.fromkeys((DIMS, INT32_DATA, INT64_DATA, UINT64_DATA), (VARINT, SIZED)),
@@ -103,8 +103,7 @@ def _note(header: Header, stream: IO[bytes], found: Field) -> None:
         while position < found.start + found.size:
             size, position = _varint_at(stream, position)
             header.dims.append(size - (size >> 63 << 64))
-            if len(header.dims) > MAX_DIMS:
-                raise BadInputError(f"its shape has more than {MAX_DIMS} dimensions")
+            check_dimensions(header.dims)
     elif found.number == DATA_TYPE:
         header.data_type = _varint_at(stream, found.start)[0]
     elif found.number == DATA_LOCATION:

@@ -17,8 +17,8 @@ from tracemill.readers.files import BLOCK_BYTES
 from tracemill.readers.pytorch.archive import Archive, storage_dtype
 from tracemill.readers.pytorch.inert_pickle import PERSISTENT, Call, Global, Span
 from tracemill.readers.pytorch.tree import is_array
+from tracemill.readers.shapes import check_dimensions
 from tracemill.readers.tensors.blocks import (
-    MAX_DIMENSIONS,
     contiguous,
     element_count,
     extent,
@@ -197,8 +197,9 @@ def _values(stream: IO[bytes], dtype: np.dtype[Any], count: int, *, is_big_endia
 def _integers(values: object) -> list[int]:
     if isinstance(values, Call) and values.name == "torch.Size" and values.args:
         values = values.args[0]
-    if not isinstance(values, tuple | list) or len(values) > MAX_DIMENSIONS:
+    if not isinstance(values, tuple | list):
         raise BadInputError(_DAMAGED)
+    check_dimensions(values)
     if not all(type(value) is int and 0 <= value < 2**62 for value in values):
         raise BadInputError("its shape or strides are damaged")
     return list(values)

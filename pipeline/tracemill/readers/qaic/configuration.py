@@ -103,10 +103,12 @@ def _names_verifier(callbacks: Any) -> bool:
 def _parse(file: InputFile) -> Any:
     import yaml
 
+    from tracemill.readers.yaml_text import load_yaml
+
     # In YAML a no-break space, as pasted from a web page, would silently become part of a key.
     text = file.document().replace("\u00a0".encode(), b" ")
     try:
-        return json.loads(text) if file.path.suffix.lower() == ".json" else yaml.safe_load(text)
+        return json.loads(text) if file.path.suffix.lower() == ".json" else load_yaml(text, yaml.SafeLoader)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         cause = " ".join(str(error).split())[:300]
         raise BadInputError(f"the configuration is not plain YAML or JSON: {cause}") from None

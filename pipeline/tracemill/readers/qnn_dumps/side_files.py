@@ -6,19 +6,20 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
-from typing import Any
 
 import msgspec
 import yaml
 
 from tracemill.errors import BadInputError
 from tracemill.readers.files import InputFile
+from tracemill.readers.yaml_text import load_yaml
 
 # A code's high byte is the family. Its low byte is the width in bits, written in hex digits: 0x32 is 32.
 _FAMILIES = {0: "INT", 1: "UINT", 2: "FLOAT", 3: "SFIXED_POINT", 4: "UFIXED_POINT", 5: "BOOL"}
 _GRAPH_INPUT, _CONSTANT = 0, 4
 _DEFINED, _PER_TENSOR = 1, 0
-MAX_YAML_DEPTH = 32
+# The base loader builds only strings, lists and maps, so a tensor named `010` or `no` keeps its name.
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class _Net(msgspec.Struct):
 
 def read_metadata(file: InputFile) -> list[Graph]:
     try:
-        metadata = msgspec.convert(_load_yaml(file.document()), _Metadata, strict=False)
+        metadata = msgspec.convert(load_yaml(file.document(), _LOADER), _Metadata, strict=False)
     except (yaml.YAMLError, msgspec.ValidationError) as error:
         raise BadInputError(" ".join(str(error).split())[:300]) from None
     graphs = []
@@ -106,17 +107,6 @@ def read_metadata(file: InputFile) -> list[Graph]:
         described = (Description(t.tensor_name, t.datatype.removeprefix("QNN_DATATYPE_"), t.dimensions) for t in listed)
         graphs.append(Graph(graph.graph_name, {tensor.name: tensor for tensor in described}, file.path))
     return graphs
-
-
-def _load_yaml(text: bytes) -> Any:
-    # The base loader builds only strings, lists and maps, so a tensor named `010` or `no` keeps its name.
-    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-    depth = 0
-    for event in yaml.parse(text, loader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_YAML_DEPTH:  # The C loader would overflow its stack.
-            raise BadInputError(f"it is nested more than {MAX_YAML_DEPTH} deep")
-    return yaml.load(text, loader)
 
 
 def read_net(file: InputFile) -> Graph:

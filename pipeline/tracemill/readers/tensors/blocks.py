@@ -10,8 +10,8 @@ import numpy as np
 
 from tracemill.errors import BadInputError
 from tracemill.lake.values import ROW_GROUP_VALUES, Array
+from tracemill.readers.shapes import check_dimensions
 
-MAX_DIMENSIONS = 32
 # A view with stride 0 can declare any size from a few bytes.
 MAX_EXPANDED_ELEMENTS = 1 << 31
 IN_MEMORY_BYTES = 64 << 20
@@ -19,8 +19,7 @@ IN_MEMORY_BYTES = 64 << 20
 
 def element_count(shape: Sequence[object]) -> int:
     """The number of elements in a shape that came from a file."""
-    if len(shape) > MAX_DIMENSIONS:
-        raise BadInputError(f"its shape has more than the limit of {MAX_DIMENSIONS} dimensions")
+    check_dimensions(shape)
     sizes = [size for size in shape if type(size) is int and 0 <= size < 2**62]
     if len(sizes) != len(shape) or math.prod(sizes) >= 2**62:
         raise BadInputError(f"{str(list(shape))[:80]} is not a shape")
