@@ -58,7 +58,7 @@ def _by_channel(values, output):
 
 
 def _wrong_epsilon(planter):
-    _, module = planter.pick(lambda module: "Norm" in _kind(module))
+    _, module = planter.pick(lambda module: hasattr(module, "eps") or hasattr(module, "variance_epsilon"))
     planter.set(
         module, "eps" if hasattr(module, "eps") else "variance_epsilon", planter.chance.choice([1e-3, 1e-2, 0.1])
     )

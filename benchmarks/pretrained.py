@@ -13,10 +13,10 @@ transformers.logging.disable_progress_bar()
 warnings.filterwarnings("ignore")
 
 TEXTS = (
-    "The ferry left before dawn, and by the time the fog lifted nobody on board could say which shore they were facing.",
+    "The ferry left before dawn, and by the time the fog lifted nobody could say which shore they were facing.",
     "To make the sauce, melt the butter over a low heat, stir in the flour, and add the milk a little at a time.",
     "Prices rose by 3.2 percent in March, the bank said on Tuesday, although wages have barely moved since last year.",
-    "She had never played the cello in public, so she asked her brother whether he would sit in the front row that night.",
+    "She had never played the cello in public, so she asked her brother to sit in the front row that night.",
     "A compiler turns source code into instructions, and a linker then joins the pieces into one program that can run.",
     "When the river floods in spring, farmers move their cattle to the hills and wait for the water to go down again.",
 )
@@ -33,6 +33,7 @@ class Model:
         """The variant computes the same with other kernels."""
         is_convolutional = self.architecture == "convolutional"
         options = {} if is_convolutional or not variant else {"attn_implementation": "eager"}
+        torch.manual_seed(0)  # For the poolers that a checkpoint lacks.
         model = transformers.AutoModel.from_pretrained(self.repository, dtype=torch.float32, **options, **self.cut)
         model.config.use_cache = False
         if is_convolutional and variant:
@@ -79,6 +80,8 @@ MODELS = {
     "T5": Model("google-t5/t5-small", "encoder", {"num_layers": 4, "num_decoder_layers": 1}),
     "ViT": Model("google/vit-base-patch16-224", "vision transformer", {"num_hidden_layers": 4}),
     "wav2vec 2.0": Model("facebook/wav2vec2-base-960h", "speech", {"num_hidden_layers": 3}),
+    "RoBERTa": Model("FacebookAI/roberta-base", "encoder", {"num_hidden_layers": 3}),
+    "Whisper base": Model("openai/whisper-base", "speech", {"encoder_layers": 4, "decoder_layers": 1}),
     "ResNet-18": Model("microsoft/resnet-18", "convolutional"),
 }
 

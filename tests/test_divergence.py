@@ -209,7 +209,7 @@ def test_early_lasting_noise_may_be_quantised_weights_and_hides_no_certain_fault
 
     lake = compared(target, reference)
 
-    assert rows(lake, verdict.replace("first_divergence", "suspects")) == [
+    assert rows(lake, verdict.replace("first_divergence", "suspects WHERE is_fault")) == [
         ("op30", "high", False),
         ("op03", "low", True),
     ]

@@ -266,7 +266,7 @@ def test_a_change_to_either_side_retires_a_comparison(tmp_path, lake_path, inges
         ([], {"batch": True, "run": "x"}, "--run-prefix"),
         ([], {"jobs": 0}, "at least 1"),
         ([], {"run": " "}, "as a run's name"),
-        ([], {"run": "x" * 300}, "as a run's name"),
+        ([], {"run": "a\nb"}, "as a run's name"),
     ],
 )
 def test_wrong_usage_is_refused(ingest, paths, options, cause):

@@ -121,7 +121,7 @@ def test_a_damaged_data_file_is_explained(dumps, lake_path, load, content):
     file = next(lake_path.glob("data/*/*/tensors.parquet"))
     file.write_bytes(content) if content else file.unlink()
 
-    with pytest.raises(tracemill.QueryError, match="Remove that run"):
+    with pytest.raises(tracemill.QueryError, match="tracemill check"):
         lake.show("tensors")
     lake.remove("dumps")
     assert lake.show("tensors").is_empty()

@@ -86,3 +86,24 @@ def test_the_gate_fails_while_a_rank_is_unexamined(saved, command):
         done = command("compare", *runs, "--fail-on-divergence")
         assert done.returncode == 1
         assert "nothing was compared on rank 2" in done.stderr
+
+
+@pytest.mark.parametrize("lose", [lambda ranks: ranks[:2], lambda ranks: [*ranks[:2], {"x": X}]], ids=["gone", "died"])
+def test_the_gate_fails_without_one_ranks_shards(saved, command, lose):
+    command("ingest", saved("whole", [WHOLE]), saved("sharded", lose(sharded(np.split(np.arange(96), 3)))))
+
+    assert command("compare", "whole", "sharded", "--fail-on-divergence").returncode == 1
+
+
+def test_data_parallel_copies_of_a_tensor_parallel_pair(compared):
+    assert rows(compared(sharded(HALVES) * 2), "SELECT min(sqnr_db) > 200, count(*) FROM op_precision") == [(True, 16)]
+
+
+def test_pipeline_stages_come_in_order_of_rank(saved, load):
+    stages = [{f"{op}{rank}": X * (n + 1) for n, op in enumerate(("z", "y", "b", "a"))} for rank in (0, 1)]
+    wrong = [stages[0] | {"a0": X * 8}, {name: 2 * values for name, values in stages[1].items()}]
+    lake = load(saved("right", stages), saved("wrong", wrong))
+
+    lake.compare("right", "wrong")
+
+    assert rows(lake, VERDICT) == [("a0", 0)]

@@ -156,3 +156,15 @@ def test_a_bad_option_leaves_the_stored_comparison(compared, options):
         lake.compare("reference", "target", **options)
 
     assert rows(lake, VERDICT) == [(NAMES[5],)]
+
+
+def test_an_unused_buffer_is_not_blamed_for_a_fault_soon_after_it(compared):
+    reference = {name: RNG.standard_normal(256) for name in ("h0", "h1", "workspace", "h2", "h3", "h4", "h5")}
+
+    assert rows(compared(noisy([130, 130, -3, 130, 130, 25], reference), reference), VERDICT) == [("h4",)]
+
+
+def test_a_wrong_output_is_a_fault_though_another_follows(compared):
+    reference = {name: RNG.standard_normal(256) for name in ("x", "lm_logits", "c", "b", "a")}
+
+    assert rows(compared(noisy([130, 10, 130], reference), reference), VERDICT) == [("lm_logits",)]

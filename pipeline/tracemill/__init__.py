@@ -7,17 +7,34 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tracemill.errors import LakeError, QueryError, TracemillError, UsageError
+from tracemill.errors import DamageError, LakeError, QueryError, TracemillError, UsageError
 
 if TYPE_CHECKING:
     from tracemill.api import Lake, open
+    from tracemill.checking import CheckResult, Problem, check
     from tracemill.ingestion.command import ingest
     from tracemill.ingestion.outcome import IngestResult
 
-__all__ = ["IngestResult", "Lake", "LakeError", "QueryError", "TracemillError", "UsageError", "ingest", "open"]
+__all__ = [
+    "CheckResult",
+    "DamageError",
+    "IngestResult",
+    "Lake",
+    "LakeError",
+    "Problem",
+    "QueryError",
+    "TracemillError",
+    "UsageError",
+    "check",
+    "ingest",
+    "open",
+]
 
 # Loaded on first use, so that `--help` and the workers do not pay for DuckDB and Polars.
 _HOMES = {
+    "CheckResult": "tracemill.checking",
+    "Problem": "tracemill.checking",
+    "check": "tracemill.checking",
     "IngestResult": "tracemill.ingestion.outcome",
     "Lake": "tracemill.api",
     "ingest": "tracemill.ingestion.command",

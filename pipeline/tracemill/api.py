@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import duckdb
     import polars as pl
 
+    from tracemill.checking import CheckResult
     from tracemill.diff import Diff
     from tracemill.lake.values import Array
     from tracemill.report.chart import Chart
@@ -161,6 +162,12 @@ class Lake:
     def remove(self, *runs: str) -> None:
         """Forget runs, with their comparisons, and free their space. The dumps are not touched."""
         self.database.store.remove_runs(runs)
+
+    def check(self, *, repair: bool = False) -> "CheckResult":
+        """Verify this lake, as `tracemill.check` does."""
+        from tracemill.checking import check
+
+        return check(self.path, repair=repair)
 
     def close(self) -> None:
         self.database.close()

@@ -20,6 +20,13 @@ class QueryError(TracemillError):
     """DuckDB refused a query."""
 
 
+class DamageError(LakeError, QueryError):
+    """Something stored is not as it was written."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} Run `tracemill check` to see what is damaged, and add --repair to mend it."
+
+
 class BadInputError(TracemillError):
     """A dump cannot be read. The message gives the cause; whoever catches it adds the file's name."""
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tracemill.errors import TracemillError, UsageError
 from tracemill.lake.database import Database, Row
-from tracemill.lake.manifest import escape_run
+from tracemill.lake.manifest import file_name_for
 from tracemill.outputs import drafted
 
 _SOURCES = """
@@ -85,11 +85,11 @@ def export(
 
 def _files(run: str, sources: list[Row], output: Path | None, merge: bool) -> dict[Path, list[Row]]:
     if merge or len(sources) == 1:
-        name = f"{escape_run(run)}.trace.json"
+        name = f"{file_name_for(run)}.trace.json"
         return {output / name if output and output.is_dir() else output or Path(name): sources}
     if output and output.suffix in (".json", ".gz"):
         raise UsageError(f"Run '{run}' has {len(sources)} traces. Give --merge, --rank N, or a folder as --output.")
-    folder = output or Path(f"{escape_run(run)}.traces")
+    folder = output or Path(f"{file_name_for(run)}.traces")
     return {folder / f"{_label(source, sources).replace(' ', '-')}.json": [source] for source in sources}
 
 

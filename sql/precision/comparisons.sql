@@ -10,10 +10,11 @@
 -- precision       What first_divergence takes the run's precision to be, in words.
 -- precision_db    The SQNR that rounding to that precision leaves.
 -- options         The options that it was made with, as JSON.
--- output          The model's final output: the last tensor of floats that is no weight or gradient; NULL if the order is
---                 unknown.
+-- output          The model's final output: the worst that a captured model returned, else the last tensor of floats
+--                 that is no weight or gradient; NULL if the order is unknown.
 -- output_sqnr_db  Its worst SQNR over the steps and ranks; -inf if it has a new NaN or infinity.
--- unexamined_ranks  The ranks, of either run, for which no pair was measured.
+-- unexamined_ranks  The ranks, of either run, for which no pair was measured, or under half as many as for
+--                 another rank with the same ops.
 -- unmatched_mapping  The entries of the mapping that paired nothing.
 CREATE VIEW comparisons AS
 WITH pairs AS MATERIALIZED (SELECT * FROM stg_pairs),
@@ -33,11 +34,18 @@ outputs AS (
     FROM pairs
     WHERE status = 'compared' AND role = 'output' AND NOT is_discrete AND seq IS NOT NULL
     GROUP BY comparison_id, op, call
-    QUALIFY row_number() OVER (PARTITION BY comparison_id ORDER BY max(seq) DESC, op) = 1
+    QUALIFY row_number() OVER (PARTITION BY comparison_id ORDER BY
+        if(starts_with(op, '<root>'), output_sqnr_db, NULL), max(seq) DESC, op) = 1
 ),
 unexamined AS (
     SELECT comparison_id, list(rank ORDER BY rank) AS ranks
-    FROM (SELECT comparison_id, rank FROM pairs GROUP BY ALL HAVING NOT bool_or(status = 'compared'))
+    FROM (
+        SELECT comparison_id, rank, count(*) FILTER (status = 'compared') AS compared, bool_and(ranks > 1) AS is_like_others
+        FROM (SELECT *, count(DISTINCT rank) OVER (PARTITION BY comparison_id, op) AS ranks FROM pairs)
+        GROUP BY comparison_id, rank
+        -- A rank that died early has only the start of what the others have.
+        QUALIFY compared = 0 OR (is_like_others AND 2 * compared < max(compared) OVER (PARTITION BY comparison_id))
+    )
     -- A reference of one rank stands for all, so what it alone has belongs to none.
     WHERE rank IS NOT NULL
     GROUP BY ALL

@@ -15,7 +15,7 @@
 -- limit_db       The SQNR below which an error of its pattern counts as a fault there.
 -- score_db       How far it stands out. Above 20 is a fault, or above 6 against a baseline.
 -- confidence     high; medium: near the threshold, or fewer than three tensors came before; low: none did, the order is
---                unknown, it is no fault, or a lower precision than the dump shows would look the same.
+--                unknown or guessed, it is no fault, or a lower precision than the dump shows would look the same.
 -- reason         A sentence with the figures.
 CREATE VIEW suspects AS
 WITH once AS (
@@ -33,7 +33,7 @@ SELECT
         judged_db + score_db - threshold_db) AS limit_db,
     score_db,
     CASE
-        WHEN seq IS NULL OR NOT is_fault OR could_be_precision THEN 'low'
+        WHEN seq IS NULL OR is_order_guessed OR NOT is_fault OR could_be_precision THEN 'low'
         WHEN is_nonfinite OR (has_baseline AND is_clear) THEN 'high'
         WHEN history_db IS NULL THEN 'low'
         WHEN once.place <= 3 OR NOT is_clear THEN 'medium'

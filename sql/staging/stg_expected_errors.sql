@@ -22,7 +22,7 @@ histories AS (
             min(evidence_db) OVER earlier_steps
         ) AS history_db,
         coalesce(max(offset_share) OVER recent, 0) AS inherited_offset_share,
-        min(evidence_db) OVER ahead AS later_db,
+        if(count(evidence_db) OVER ahead >= 3, min(evidence_db) OVER ahead, NULL) AS later_db,
         count(evidence_db) OVER (PARTITION BY comparison_id, step, rank) AS places,
         min(if(role = 'output', evidence_db, NULL)) OVER earlier AS forward_db,
         -- Rounding breaks a router's near ties another way, and its experts then see other tokens.
@@ -61,7 +61,10 @@ SELECT
             WHEN history_db IS NOT NULL THEN least(history_db, own_precision_db)
             -- With no order, the best tensors show what the run can do.
             WHEN seq IS NULL AND judged_count > 1 THEN least(best_db, own_precision_db) - first_room_db
-            WHEN own_precision_db < float32_db OR is_precision_known THEN own_precision_db - first_room_db
+            -- Noise is spread over many values, and never lies mostly in one.
+            WHEN own_precision_db < float32_db OR is_precision_known
+                OR (max_abs_error * max_abs_error > sum_squared_error / 2 AND finite_count >= 4 * few_values)
+                THEN own_precision_db - if(judged_count < 4, first_room_db, 0)
             -- Anything can be dumped as float32, so only the rest of the run can tell.
             ELSE least(greatest(median_db, coarsest_db + fault_db), own_precision_db)
         END,

@@ -1,30 +1,58 @@
--- One row per pair that the verdict judges, with the pattern of its error and its place among those of its step and rank.
+-- One row per pair that the verdict judges, with its error's pattern and its place among those of its step and rank.
 CREATE VIEW stg_judged_pairs AS
 WITH pairs AS (
     SELECT
         *,
-        -- A module that returns what its last child did is that child again.
-        seq IS NOT NULL AND coalesce((sum_squared_error, sum_squared_reference, nonfinite_mismatches)
-            = lag((sum_squared_error, sum_squared_reference, nonfinite_mismatches))
-                OVER (PARTITION BY comparison_id, step, rank ORDER BY seq, pair_id), false) AS is_repeat
+        -- A module that returns what a child did is that child again.
+        seq IS NOT NULL AND seq > min(seq) OVER same_values AS is_repeat,
+        role = 'gradient' OR bool_or(regexp_matches(
+            op, '^<root>|^outputs?|(^|[\W_])(logits|loss|preds?|present|past|pooler_output)([\W_]|$)')) OVER same_values
+            AS is_output,
+        lower(coalesce(op_type, regexp_extract(op, '[^./]+(\.\d+)?$'))) AS op_word
     FROM stg_pairs
     -- What empty_like returns is whatever the memory held.
-    WHERE status = 'compared' AND NOT regexp_matches(concat(op, ' ', op_type), '(^|[\W_])empty(_like|_strided)?([\W_]|$)')
+    WHERE status = 'compared'
+        AND NOT regexp_matches(concat(op, ' ', op_type), '(aten\W*_?|new_)empty|empty_(like|strided)')
+    WINDOW same_values AS (
+        PARTITION BY comparison_id, step, rank, sum_squared_error, sum_squared_reference, nonfinite_mismatches
+    )
     -- Weights have a precision of their own, and a wrong one shows in its module's output.
     QUALIFY role <> 'parameter' OR bool_and(role = 'parameter') OVER (PARTITION BY comparison_id)
+),
+described AS (
+    SELECT
+        pairs.*, patterns.* EXCLUDE (comparison_id, pair_id, is_baseline, share, is_measured),
+        row_number() OVER (PARTITION BY comparison_id, step, rank ORDER BY seq, pair_id) AS place,
+        -- The share of the error that is left when the best factor is taken out.
+        coalesce((sum_squared_target - sum_products / nullif(sum_squared_reference, 0) * sum_products)
+            / nullif(sum_squared_error, 0) < 1 - pure_share AND finite_count >= few_values, false) AS is_scale_error,
+        -- Small tensors have no measured pattern. Nor have older comparisons, so theirs is taken to be middling.
+        if(is_measured, share, greatest(is_scale_error::INTEGER, if(is_measured IS NULL, pattern_share / 2, 0))) AS pattern,
+        regexp_matches(op_word, 'proj|^fc|dense|lin(ear|\d|$)|query|key|value|qkv|c_attn|matmul|gemm|addmm')
+            AS is_product,
+        regexp_matches(op_word, 'norm|^ln|act|elu|silu|drop|pool|softmax|rotary') AS is_never_quantised,
+        -- Indices and buffers can hold anything and harm nothing. What a known kind of layer returns cannot.
+        is_discrete OR coalesce(judged_db < unrelated_db AND NOT (is_product OR is_never_quantised OR is_output), false)
+            AS is_loose,
+        CASE WHEN seq IS NOT NULL AND NOT is_discrete AND finite_count >= few_values THEN judged_db END AS own_db
+    FROM pairs
+    LEFT JOIN (FROM stg_error_patterns WHERE NOT is_baseline) AS patterns USING (comparison_id, pair_id)
+    CROSS JOIN stg_verdict_settings
+    WHERE NOT is_repeat
 )
 SELECT
-    pairs.*, patterns.* EXCLUDE (comparison_id, pair_id, is_baseline, share, is_measured),
-    row_number() OVER (PARTITION BY comparison_id, step, rank ORDER BY seq, pair_id) AS place,
-    -- The share of the error that is left when the best factor is taken out.
-    coalesce((sum_squared_target - sum_products / nullif(sum_squared_reference, 0) * sum_products)
-        / nullif(sum_squared_error, 0) < 1 - pure_share AND finite_count >= few_values, false) AS is_scale_error,
-    -- Small tensors have no measured pattern, and nor have the comparisons of older lakes.
-    if(is_measured, share, is_scale_error::INTEGER) AS pattern,
-    CASE WHEN seq IS NOT NULL AND NOT is_discrete AND finite_count >= few_values THEN judged_db END AS evidence_db,
-    lower(coalesce(op_type, regexp_extract(op, '[^./]+(\.\d+)?$'))) AS op_word,
-    regexp_matches(op_word, 'norm|^ln|act|elu|silu|drop|pool|softmax|rotary') AS is_never_quantised
-FROM pairs
-LEFT JOIN (FROM stg_error_patterns WHERE NOT is_baseline) AS patterns USING (comparison_id, pair_id)
-CROSS JOIN stg_verdict_settings
-WHERE NOT is_repeat;
+    described.*,
+    -- The next two sound tensors are as good as those before, and far better than this one.
+    coalesce(is_loose AND (is_discrete OR lead(if(is_loose, NULL, own_db), 2 IGNORE NULLS) OVER in_order IS NOT NULL)
+        AND least(
+            lead(if(is_loose, NULL, own_db) IGNORE NULLS) OVER in_order,
+            lead(if(is_loose, NULL, own_db), 2 IGNORE NULLS) OVER in_order
+        ) > greatest(
+            least(min(if(is_loose, NULL, own_db)) OVER recent - fault_db / 2, float32_db),
+            if(is_discrete, NULL, judged_db + unrelated_db)
+        ), false) AS is_dead_end,
+    if(is_dead_end, NULL, own_db) AS evidence_db
+FROM described, stg_verdict_settings
+WINDOW
+    in_order AS (PARTITION BY comparison_id, step, rank ORDER BY place),
+    recent AS (in_order ROWS BETWEEN recent_tensors PRECEDING AND 1 PRECEDING);

@@ -34,20 +34,25 @@ WITH joined AS (
         ON reference.source_id = reference_source_id AND reference.tensor_id = reference_tensor_id
     LEFT JOIN raw_tensors AS target ON target.source_id = target_source_id AND target.tensor_id = target_tensor_id
 ),
--- A flattened tree has its keys sorted, which says nothing of execution. A few names can be sorted by chance.
+-- A flattened tree has its keys sorted, which says nothing of execution. Two ops per block can be sorted by chance.
 sides AS (
     SELECT
         comparison_id, side, count(seq) AS known,
         coalesce(bool_and(name >= earlier_name), false) AS is_alphabetical,
-        is_alphabetical AND bool_and(file = earlier_file)
-            AND (count(DISTINCT name) >= 6 OR bool_or(block < earlier_block)) AS is_sorted
+        is_alphabetical AND bool_and(file = earlier_file) AND (
+            bool_or(block < earlier_block) OR count(DISTINCT op_kind) FILTER (block IS NOT NULL) > 2
+            OR bool_or(regexp_matches(earlier_name, 'down|head'))
+        ) AS is_sorted
     FROM (
         SELECT
-            *, try_cast(regexp_extract(name, '\d+') AS BIGINT) AS block, lag(block) OVER in_order AS earlier_block,
+            *, try_cast(regexp_extract(name, '\d+') AS BIGINT) AS block,
+            lag(block) OVER (PARTITION BY comparison_id, side, step, rank, op_kind ORDER BY seq) AS earlier_block,
             lag(name) OVER in_order AS earlier_name, lag(file) OVER in_order AS earlier_file
         FROM (
-            SELECT comparison_id, step, rank, unnest(['reference', 'target']) AS side, unnest([op, target_name]) AS name,
-                unnest([reference_seq, target_seq]) AS seq, unnest([reference_file, target_file]) AS file
+            SELECT
+                comparison_id, step, rank, op_kind, unnest(['reference', 'target']) AS side,
+                unnest([op, target_name]) AS name, unnest([reference_seq, target_seq]) AS seq,
+                unnest([reference_file, target_file]) AS file
             FROM joined
             WHERE status = 'compared'
         )
@@ -59,25 +64,34 @@ sides AS (
 orders AS (
     SELECT
         comparison_id,
-        arg_max(side, (known, NOT is_alphabetical, side = 'reference')) FILTER (known > 0 AND is_sorted IS NOT TRUE) AS ordered_side
+        arg_max(side, (known, NOT is_alphabetical, side = 'reference')) FILTER (known > 0 AND is_sorted IS NOT TRUE)
+            AS ordered_side
     FROM sides
     GROUP BY ALL
 ),
--- Of sorted names, the numbers still give the order if there is one tensor per block, or if they lead the name.
-numbered AS (
-    SELECT comparison_id, true AS is_by_number
+layouts AS (
+    SELECT
+        comparison_id,
+        -- Of sorted names, the numbers still give the order if there is one tensor per block, or if they lead the name.
+        count(coalesce(reference_seq, target_seq)) > 0
+            AND (count(DISTINCT op_kind) FILTER (op_kind <> op) = 1 OR bool_and(starts_with(op_kind, '#')))
+            AS is_by_number,
+        -- Each stage of a pipeline has ops of its own, and counts from the start again.
+        count(DISTINCT rank) > 1 AND count(DISTINCT op) = count(DISTINCT (op, rank))
+            AND count(DISTINCT coalesce(reference_seq, target_seq)) < count(DISTINCT op) AS is_pipeline
     FROM joined
     WHERE status = 'compared'
     GROUP BY ALL
-    HAVING count(coalesce(reference_seq, target_seq)) > 0
-        AND (count(DISTINCT op_kind) FILTER (op_kind <> op) = 1 OR bool_and(starts_with(op_kind, '#')))
 )
 SELECT
     joined.*,
+    ordered_side IS NULL AND is_by_number AS is_order_guessed,
     CASE
         WHEN ordered_side IS NOT NULL THEN if(ordered_side = 'target', target_seq, reference_seq)
+            + if(is_pipeline, rank * (1 + max(greatest(reference_seq, target_seq)) OVER (PARTITION BY comparison_id)), 0)
         WHEN is_by_number AND status = 'compared' THEN dense_rank() OVER (PARTITION BY comparison_id, status ORDER BY
-            regexp_matches(op, 'embed|input|stem|^wte|^wpe', 'i') DESC, try_cast(regexp_extract(op, '\d+') AS BIGINT), op) - 1
+            regexp_matches(op, 'embed|patch|input|stem|^wte|^wpe') AND NOT regexp_matches(op, 'unembed|output') DESC,
+            try_cast(regexp_extract(op, '\d+') AS BIGINT), regexp_matches(op, 'norm|^ln') DESC, op) - 1
     END AS seq,
     CASE
         WHEN coalesce(finite_count, 0) = 0 THEN NULL
@@ -112,6 +126,6 @@ SELECT
     ) AS rounding_db
 FROM joined
 LEFT JOIN orders USING (comparison_id)
-LEFT JOIN numbered USING (comparison_id)
+LEFT JOIN layouts USING (comparison_id)
 LEFT JOIN stg_precisions AS reference_format ON reference_format.precision = reference_dtype
 LEFT JOIN stg_precisions AS target_format ON target_format.precision = target_dtype;

@@ -9,7 +9,8 @@ WITH evidence AS (
             (pairs.squared_error_db - baseline.squared_error_db + pairs.abs_error_db - baseline.abs_error_db) / 2, 'inf'
         )) AS excess_db,
         greatest(pattern - baseline.share, pairs.offset_share - baseline.offset_share, 0) AS new_pattern,
-        offset_weight * (pairs.offset_share - inherited_offset_share) AS new_offset
+        offset_weight * (pairs.offset_share - inherited_offset_share) AS new_offset,
+        if(has_baseline, 0, peer_weight * least(greatest(peers_db - judged_db, 0), fault_db)) AS peer_db
     FROM stg_expected_errors AS pairs
     LEFT JOIN (FROM stg_error_patterns WHERE is_baseline) AS baseline USING (comparison_id, pair_id)
 ),
@@ -30,8 +31,7 @@ scored AS (
             WHEN has_baseline THEN excess_db + baseline_pattern_db * new_pattern
             WHEN judged_db > precision_db - rounding_room_db THEN NULL
             ELSE coalesce(nullif(expected_db, '-inf'), judged_db) - greatest(judged_db, -1000)
-                + peer_weight * least(greatest(peers_db - judged_db, 0), fault_db)
-                + pattern_db * greatest(pattern, new_offset)
+                + peer_db + pattern_db * greatest(pattern, new_offset)
         END - if(finite_count < few_values AND NOT is_discrete, few_values_room_db, 0) AS own_score_db
     FROM evidence
 ),
@@ -44,9 +44,8 @@ judged AS (
                 PARTITION BY comparison_id, step ORDER BY seq RANGE BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0), 0)
             AS score_db,
         -- What comes next is as good as was expected of this one, and far better than a faded fault would be.
-        coalesce(NOT is_nonfinite AND later_db > least(history_db, own_precision_db) - fault_db
-            AND (is_discrete OR later_db > fading_db + 2 * greatest(judged_db, 0))
-            AND role <> 'gradient' AND NOT regexp_matches(op, '^<root>|^(logits|outputs?|loss)([\W_]|$)'), false)
+        NOT is_nonfinite AND (is_dead_end OR coalesce(NOT (is_output OR is_discrete) AND later_db
+            > greatest(least(history_db, own_precision_db) - fault_db, fading_db + 2 * greatest(judged_db, 0)), false))
             AS is_harmless,
         score_db > threshold_db AND NOT is_harmless AS is_fault,
         -- Noise that starts early and never stops is also what partly quantised weights or TF32 leave.
@@ -63,7 +62,8 @@ weighed AS (
         is_fault AND (is_clear OR coalesce(if(could_be_precision, 0, 2 * score_db)
             >= max(score_db) FILTER (is_clear) OVER (PARTITION BY comparison_id), true)) AS leads
     FROM judged
-    WHERE score_db > threshold_db * (1 - 2 * doubt_share)
+    -- What only its peers speak against has inherited its error.
+    WHERE score_db > greatest(threshold_db * (1 - 2 * doubt_share), peer_db + rounding_room_db) OR is_fault
 )
 SELECT
     *,

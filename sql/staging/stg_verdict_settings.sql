@@ -22,13 +22,15 @@ SELECT
     -- How many tensors back an error is inherited from, and how many ahead it must show in.
     8 AS recent_tensors,
     16 AS reach_tensors,
+    -- Below this, a tensor may hold other values altogether, or the same in another order.
+    15.0::DOUBLE AS unrelated_db,
     -- How far a real fault can shrink on its way through a residual sum.
     24.0::DOUBLE AS fading_db,
     -- Float32's rounding builds up to this. Nothing finer is a fault, and nothing is expected to be finer than its fault.
     100.0::DOUBLE AS float32_db,
     -- An error within this of one rounding to the run's precision is that rounding.
     3.0::DOUBLE AS rounding_room_db,
-    -- A tensor with nothing before it may lie deep in the model.
+    -- A lone tensor, or one in no known order, may lie deep in the model.
     10.0::DOUBLE AS first_room_db,
     -- Fewer values give too noisy an SQNR to vouch for others, and get more room.
     16 AS few_values,

@@ -4,8 +4,7 @@ CREATE VIEW stg_weight_noise AS
 WITH pairs AS MATERIALIZED (
     SELECT
         comparison_id, op, op_kind, seq, evidence_db, pattern, offset_share, precision_db, is_never_quantised,
-        op_kind <> op AND regexp_matches(op_word, 'proj|^fc|dense|lin(ear|\d|$)|query|key|value|qkv|c_attn|matmul|gemm|addmm')
-            AS is_product
+        is_product AND op_kind <> op AS is_product
     FROM stg_judged_pairs
     JOIN stg_comparison_precisions USING (comparison_id)
     WHERE evidence_db IS NOT NULL AND role <> 'gradient' AND (options ->> 'precision') IS NULL

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from statistics import median_low
 
 import torch
-from msgspec.structs import replace
 
 from tracemill.readers.captured.records import Quantised
 
@@ -37,10 +36,11 @@ def coarsest(earlier: Quantised | None, later: Quantised) -> Quantised:
     def least(*bits: int | None) -> int | None:
         return min(filter(None, bits), default=None)
 
-    return replace(
-        later,
-        weight_bits=least(later.weight_bits, earlier and earlier.weight_bits),
-        activation_bits=least(later.activation_bits, earlier and earlier.activation_bits),
+    earlier = earlier or later
+    return Quantised(
+        later.method,
+        least(later.weight_bits, earlier.weight_bits),
+        least(later.activation_bits, earlier.activation_bits),
     )
 
 
@@ -67,7 +67,7 @@ def _declared(path: str, module: torch.nn.Module) -> Quantised | None:
     packed_bits = 4 if "4" in type(weight).__name__ else None
     own = getattr(weight, "original_weight_tensor", weight)
     integers = getattr(own, "qdata", None)
-    if not packed_bits and torch.is_tensor(integers) and integers.dtype == torch.int8:
+    if not packed_bits and integers is not None and integers.dtype == torch.int8:
         packed_bits = math.ceil(math.log2(int(integers.max()) - int(integers.min()) + 2))
     is_float8 = "float8" in f"{type(own).__name__}{own.dtype}".lower()
     is_dynamic = any(getattr(weight, key, None) for key in ("act_quant_kwargs", "input_quant_func"))

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tracemill.cli import comparing, diffing, exploring, exporting, ingesting, reporting
+from tracemill.cli import checking, comparing, diffing, exploring, exporting, ingesting, reporting
 from tracemill.cli.pipes import quiet_when_closed
 from tracemill.errors import TracemillError, UsageError
 
@@ -32,6 +32,7 @@ for command in (
     exploring.show,
     exploring.runs,
     exploring.remove,
+    checking.check,
 ):
     app.command()(command)
 

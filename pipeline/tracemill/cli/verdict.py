@@ -70,7 +70,7 @@ class Verdict:
         if not self._summary["compared"] or (unmeasured and (fail_on_divergence or min_sqnr is not None)):
             causes.append(f"{plural(unmeasured, 'pair')} could not be compared")
         if (ranks := self._summary["unexamined_ranks"]) and (fail_on_divergence or min_sqnr is not None):
-            causes.append(f"nothing was compared on rank {', '.join(map(str, ranks[:EXAMPLES]))}")
+            causes.append(f"little or nothing was compared on rank {', '.join(map(str, ranks[:EXAMPLES]))}")
         if fail_on_divergence and self._fault:
             causes.append("there is a fault")
         if min_sqnr is not None:
@@ -90,6 +90,8 @@ class Verdict:
                 quality = "has NaN, infinity or values where the reference is zero"
             is_poor = decibels < POOR_OUTPUT_DB
             cause = " No one op is to blame, but that is a large error." if is_poor and not self._fault else ""
+            if self._database.rows("FROM pairs WHERE op = ? AND sharding = 'summed'", self._summary["output"]):
+                cause += " That is the sum over the ranks: no rank holds it. Is an all-reduce missing?"
             say(f"  The final output, '{self._summary['output']}', {quality}.{cause}", "yellow" if is_poor else "")
         elif self._summary["compared"]:
             say("  Which tensor is the final output is unknown, since neither dump records the execution order.")
@@ -108,7 +110,7 @@ class Verdict:
             examples = ", ".join(entries[:EXAMPLES]) + ", ..." * (len(entries) > EXAMPLES)
             say(f"  Mapping entries that matched nothing: {len(entries):,}: {examples}", "yellow")
         if ranks := self._summary["unexamined_ranks"]:
-            say(f"  Nothing was compared on {plural(len(ranks), 'rank')}: {', '.join(map(str, ranks[:8]))}", "yellow")
+            say(f"  Little or nothing was compared on rank {', '.join(map(str, ranks[:8]))}", "yellow")
         groups = self._database.rows(
             f"""SELECT status, count(*) AS tensors, list(DISTINCT op ORDER BY op)[:{EXAMPLES}] AS ops,
                     arg_max(note, length(note)) AS note
@@ -133,8 +135,8 @@ class Verdict:
         return self._database.rows(
             f"""WITH chain AS (
                     SELECT *, row_number() OVER (ORDER BY seq, op) AS place, seq = $3 AND op = $4 AS is_fault FROM pairs
-                    WHERE status = 'compared' AND step IS NOT DISTINCT FROM $1 AND rank IS NOT DISTINCT FROM coalesce($2, (
-                        SELECT min(rank) FROM pairs WHERE op = $4))
+                    WHERE status = 'compared' AND step IS NOT DISTINCT FROM $1
+                        AND rank IS NOT DISTINCT FROM coalesce($2, (SELECT min(rank) FROM pairs WHERE op = $4))
                 )
                 SELECT if(is_fault, '>', '') AS " ", {_SHOWN} FROM chain
                 WHERE abs(place - (SELECT min(place) FROM chain WHERE is_fault)) <= {NEIGHBOURS} ORDER BY place""",

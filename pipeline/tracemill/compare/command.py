@@ -5,10 +5,11 @@ from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
-from tracemill.compare.measure import MeasureTask, Row, measure
+from tracemill.compare.measure import MeasureTask, Row, error_share, measure
 from tracemill.compare.options import CompareOptions
 from tracemill.compare.pairing import Pair, pair_tensors, unmatched_entries
 from tracemill.errors import LakeError, TracemillError, UsageError
+from tracemill.lake.checksums import checksums_of
 from tracemill.lake.database import Database
 from tracemill.lake.manifest import ComparisonRecord
 from tracemill.lake.schema.tensors import PAIR_DETAILS, TENSOR_PAIRS
@@ -19,6 +20,9 @@ from tracemill.workers import WorkerDied, choose_executor, require_jobs
 TASK_VALUES = 1 << 24
 # Comparing a value costs about a tenth of what reading a byte of a trace does.
 _VALUES_A_BYTE = 10
+# Error energies: over the signal's, and over the target's.
+_UNRELATED_SHARE = 0.1
+_WORSE_BASELINE = 10
 
 
 def compare(
@@ -57,15 +61,26 @@ def compare(
         baseline_rows = []
         if options.baseline:
             baseline_rows = _measure_all(paired_with(options.baseline), options, workspace, jobs, scheduler)
+            _require_healthy(options.baseline, baseline_rows, rows)
         stored = asdict(options) | {"unmatched_mapping": unmatched_entries(pairs, options.mapping)}
         staged = workspace / "comparison"
-        record = ComparisonRecord(reference, target, stored, versions, _write(staged, rows, baseline_rows))
+        tables = _write(staged, rows, baseline_rows)
+        record = ComparisonRecord(reference, target, stored, versions, tables, checksums_of(staged))
         with store.transaction() as manifest:
             if not manifest.is_current(record):
                 raise LakeError(f"'{reference}' or '{target}' changed during the comparison. Compare them again.")
-            store.place(staged, record.folder)
+            store.place(staged, record)
             manifest.comparisons = [c for c in manifest.comparisons if c.comparison_id != record.comparison_id]
             manifest.comparisons.append(record)
+
+
+def _require_healthy(baseline: str, own: list[Row], target: list[Row]) -> None:
+    """A baseline with far larger errors than the target's would excuse anything."""
+    shares = [min(filter(None, map(error_share, rows)), default=0.0) for rows in (own, target)]
+    if shares[0] > max(_UNRELATED_SHARE, _WORSE_BASELINE * shares[1]):
+        raise TracemillError(
+            f"No tensor of the baseline '{baseline}' is near the reference's. Did it have another input?"
+        )
 
 
 def _write(folder: Path, rows: list[Row], baseline_rows: list[Row]) -> dict[str, list[str]]:

@@ -9,7 +9,7 @@ import numpy as np
 from tracemill.compare.layout import channels_first, could_be_channels_last, fits
 from tracemill.compare.options import CompareOptions
 from tracemill.compare.pairing import Pair
-from tracemill.compare.parts import Part, splits, unpadded
+from tracemill.compare.parts import Part, covered_share, splits, unpadded
 from tracemill.compare.patterns import patterns_of
 from tracemill.compare.resolution import resolution_of
 from tracemill.compare.sums import MASK_CEILING, Sums, Tolerance, aligned, reduce_pair, unit_for
@@ -45,7 +45,7 @@ def measure(task: MeasureTask) -> list[Row]:
             for target, row in zip(pair.targets, measured, strict=True):
                 rows.append(common | _ids("target", target) | {"rank": target.rank or 0} | row)
         else:
-            status = "only_reference" if pair.reference else "only_target"
+            status = "only_target" if not pair.reference else "not_comparable" if pair.matched_by else "only_reference"
             rows.append(common | _ids("target", next(iter(pair.targets), None)) | {"status": status})
     return rows
 
@@ -69,27 +69,35 @@ def _measure_ranks(
 
     options = task.options
     rows: list[Row] = []
-    for cuts in splits(reference.shape, targets):
+    for cuts in splits(reference.shape, targets, may_be_padded=options.padding == "end"):
+        if (share := covered_share(cuts)) < 1:
+            note = f"the ranks that were dumped hold only {share:.0%} of it; dump the others too"
+            return [{"status": "not_comparable", "note": note}] * len(targets)
         tried = [measured(target, cut) | {"sharding": "split"} for target, cut in zip(targets, cuts, strict=True)]
-        if not rows or sum(map(_error_share, tried)) < _CLEARLY_BETTER * sum(map(_error_share, rows)):
+        if not rows or sum(map(error_share, tried)) < _CLEARLY_BETTER * sum(map(error_share, rows)):
             rows = tried
-        if min(map(_error_share, rows)) <= _RESEMBLES:
+        if min(map(error_share, rows)) <= _RESEMBLES:
             break
     if rows:
         return rows
     rows = [measured(target) for target in targets]
-    best = min(map(_error_share, rows))
+    best = min(map(error_share, rows))
     # Equal copies at half the right value would add up too.
     are_distinct = len({(row.get("sum_squared_target"), row.get("sum_products")) for row in rows}) > 1
-    if are_distinct and 0 < best < np.inf and len({target.shape for target in targets}) == 1:
-        total = measured(targets[0], others=targets[1:])
+    if not (are_distinct and 0 < best < np.inf and len({target.shape for target in targets}) == 1):
+        return rows
+    # With data parallelism too, each run of neighbouring ranks has a sum of its own.
+    for size in (size for size in range(len(targets), 1, -1) if len(targets) % size == 0):
+        groups = (targets[start : start + size] for start in range(0, len(targets), size))
+        totals = [measured(first, others=others) for first, *others in groups]
         # A NaN on one rank leaves nothing finite to judge by.
-        if _error_share(total) < _CLEARLY_BETTER * best or (not total.get("finite_count") and best > _RESEMBLES):
-            return [total | {"sharding": "summed"} | _own_nonfinite(row) for row in rows]
+        is_all_nan = best > _RESEMBLES and not any(total.get("finite_count") for total in totals)
+        if min(map(error_share, totals)) < _CLEARLY_BETTER * best or is_all_nan:
+            return [totals[n // size] | {"sharding": "summed"} | _own_nonfinite(row) for n, row in enumerate(rows)]
     return rows
 
 
-def _error_share(row: Row) -> float:
+def error_share(row: Row) -> float:
     error, signal = row.get("sum_squared_error"), row.get("sum_squared_reference")
     return error / signal if isinstance(error, float) and isinstance(signal, float) and signal else np.inf
 

@@ -51,7 +51,7 @@ def pair_tensors(
 
 
 def unmatched_entries(pairs: Iterable[Pair], mapping: Mapping[str, str]) -> list[str]:
-    used = {pair.reference.name for pair in pairs if pair.reference and pair.matched_by == "mapping"}
+    used = {pair.reference.name for pair in pairs if pair.reference and pair.targets and pair.matched_by == "mapping"}
     return [f"{reference} -> {target}" for reference, target in mapping.items() if reference not in used]
 
 
@@ -77,7 +77,9 @@ def _mapped(
             pairs[index] = Pair(reference, _by_rank(targets[each] for each in theirs), "mapping")
             taken.update(theirs)
         else:
-            pairs[index] = Pair(reference, (), note=f"it is mapped to '{mapping[reference.name]}', which is not there")
+            pairs[index] = Pair(
+                reference, (), "mapping", f"it is mapped to '{mapping[reference.name]}', which is not there"
+            )
     for index in taken:
         del targets[index]
     return pairs

@@ -44,7 +44,7 @@ class Part:
                 yield kept
 
 
-def splits(whole: Shape, shards: Sequence[StoredTensor]) -> list[list[Part]]:
+def splits(whole: Shape, shards: Sequence[StoredTensor], *, may_be_padded: bool) -> list[list[Part]]:
     """The ways in which these ranks' tensors could be cut from the whole along one axis, the plainest first."""
     if len(shards) < 2 or any(len(shard.shape) != len(whole) for shard in shards):
         return []
@@ -53,10 +53,11 @@ def splits(whole: Shape, shards: Sequence[StoredTensor]) -> list[list[Part]]:
         return []
     (axis,) = axes
     sizes = [shard.shape[axis] for shard in shards]
-    if len(set(sizes)) > 1:
-        ends = list(accumulate(sizes))
-        uneven = [Part(whole, {axis: range(end - size, end)}) for end, size in zip(ends, sizes, strict=True)]
-        return [uneven] if ends[-1] == whole[axis] else []
+    ends = list(accumulate(sizes))
+    is_padded = may_be_padded and ends[-1] - sizes[-1] < whole[axis] < ends[-1]
+    if len(set(sizes)) > 1 or is_padded:
+        spans = (range(end - size, min(end, whole[axis])) for end, size in zip(ends, sizes, strict=True))
+        return [[Part(whole, {axis: span}) for span in spans]] if is_padded or ends[-1] == whole[axis] else []
     if not sizes[0] or whole[axis] % sizes[0]:
         return []
     # With more ranks than shards, launchers number the tensor-parallel ones fastest.
@@ -65,6 +66,12 @@ def splits(whole: Shape, shards: Sequence[StoredTensor]) -> list[list[Part]]:
     numbers = [place if is_complete else (shard.rank or 0) % count for place, shard in enumerate(shards)]
     grids = (np.arange(whole[axis]).reshape(sections, count, -1) for sections in _SECTIONS if sizes[0] % sections == 0)
     return [[Part(whole, {axis: grid[:, number].ravel().tolist()}) for number in numbers] for grid in grids]
+
+
+def covered_share(cuts: Sequence[Part]) -> float:
+    """How much of the whole some shard holds."""
+    (axis,) = cuts[0].kept
+    return len({index for cut in cuts for index in cut.kept[axis]}) / cuts[0].whole[axis]
 
 
 def unpadded(shapes: Sequence[Shape], padding: str | None, real_rows: int | None) -> list[Part]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from tracemill.ingestion.losses import loses_data
 from tracemill.ingestion.outcome import Outcome
 from tracemill.ingestion.plan import Plan, WhenGone, input_version, stored_stamps
 from tracemill.ingestion.task import ReadResult
@@ -37,24 +38,28 @@ class Committer:
         finished, self._finished = self._finished, []
         with self._store.transaction() as manifest:
             for result in finished:
-                self._enter(self._place(result.record, result.staged) if result.staged else result.record, manifest)
+                self._enter(result.record, manifest, result.staged)
             for name, plan in (plans or {}).items():
                 self._settle(name, plan, manifest)
         self._last_commit = time.monotonic()
 
-    def _place(self, record: SourceRecord, staged: Path) -> SourceRecord:
-        """Two reads of one input can differ: a large trace is written as one file a core."""
+    def _place(self, record: SourceRecord, staged: Path, previous: SourceRecord | None) -> SourceRecord:
+        """Two reads of one input can differ: a large trace is written as one file per core."""
         placed, numbers = record, count(2)
-        while self._store.is_taken(placed.folder, staged):
+        while (self._store.root / placed.folder).exists() and self._store.damaged_files(placed):
+            # Someone may be reading what is there, unless it is this source's own and damaged.
+            if previous and previous.folder == placed.folder and self._store.damaged_files(previous):
+                break
             placed = msgspec.structs.replace(record, version=f"{record.version}-{next(numbers)}")
-        self._store.place(staged, placed.folder)
+        self._store.place(staged, placed)
         return placed
 
-    def _enter(self, record: SourceRecord, manifest: Manifest) -> None:
-        manifest.runs.setdefault(record.run, self._runs[record.run])
+    def _enter(self, record: SourceRecord, manifest: Manifest, staged: Path | None = None) -> None:
+        run = manifest.runs.setdefault(record.run, self._runs[record.run])
+        record = msgspec.structs.replace(record, run_folder=run.folder)
         self._entered.add(record.source_id)
         previous = manifest.sources.get(record.source_id)
-        if previous and previous.has_data and (failures := self._failed_rereads(previous, record)):
+        if previous and previous.has_data and (failures := self._failed_rereads(previous, record, staged)):
             paths = {failed.path for failed in failures}
             previous.failed_files = [*(f for f in previous.failed_files if f.path not in paths), *failures]
             first, *others = failures
@@ -63,22 +68,27 @@ class Committer:
             )
             self.outcomes.append(Outcome("failed", failure))
             return
-        manifest.sources[record.source_id] = record
+        record = manifest.sources[record.source_id] = self._place(record, staged, previous) if staged else record
         if record.has_data:
             self.outcomes.append(Outcome("replaced" if previous and previous.has_data else "added", record))
         else:
             self.outcomes.append(Outcome("failed" if record.status == "failed" else "skipped", record))
 
-    def _failed_rereads(self, previous: SourceRecord, record: SourceRecord) -> list[FailedFile]:
+    def _failed_rereads(self, previous: SourceRecord, record: SourceRecord, staged: Path | None) -> list[FailedFile]:
         """The files whose good copy would be lost if `record` took the place of `previous`."""
-        if not record.has_data:
+        if not staged:
             failures = [FailedFile(record.path, record.message or ""), *record.failed_files]
             return [FailedFile(f.path, f"{f.message}; the copy that was read earlier is kept") for f in failures]
-        if self._when_gone == "mirror" or not record.failed_files:
+        if self._when_gone == "mirror":
             return []
         held = stored_stamps(previous, self._store.root)
         advice = "its whole folder is kept as it was read earlier; --mirror takes the folder as it is now"
-        return [FailedFile(f.path, f"{f.message}; {advice}") for f in record.failed_files if f.path in held]
+        failures = [FailedFile(f.path, f"{f.message}; {advice}") for f in record.failed_files if f.path in held]
+        if not failures and loses_data(previous, self._store.root / previous.folder, record, staged):
+            cause = record.message or "it is the start of what it was before"
+            advice = "the fuller copy that was read earlier is kept; --mirror takes it as it is now"
+            return [FailedFile(record.path, f"{cause}; {advice}")]
+        return failures
 
     def _settle(self, run: str, plan: Plan, manifest: Manifest) -> None:
         self.outcomes += [Outcome("unchanged", record) for record in plan.unchanged]

@@ -13,13 +13,11 @@ from tracemill.errors import BadInputError, UsageError
 from tracemill.ingestion.discovery import is_archive
 from tracemill.ingestion.unread import url_advice
 from tracemill.ingestion.walking import archive_above, contents_of, is_lake
-from tracemill.lake.manifest import Manifest, RunRecord, escape_run, printable
+from tracemill.lake.manifest import Manifest, printable
 from tracemill.readers.files import InputFile, Probe
 from tracemill.readers.s3 import SCHEME, S3File, S3Path, find_object, list_objects
 
-# A run's name becomes a folder's, and file systems stop at 255 bytes.
-MAX_ESCAPED_NAME = 240
-
+_CONTROL = re.compile(r"[\0-\x1f\x7f-\x9f]")
 _EXTENSIONS = re.compile(r"(?<=.)(?:\.pt\.trace|\.trace)?(?:\.[A-Za-z]\w*)?(?:\.gz|\.zst|\.tmp)?$")
 
 
@@ -67,10 +65,10 @@ def assign_runs(
     assigned: dict[str, list[PurePath]] = {}
     for root in sorted(roots, key=lambda root: root.path in strays):
         spelling = printable(str(root.path))
-        name = f"{prefix}{run}" if run is not None else _choose(root, spelling, prefix, manifest, own_names)
-        if not name.strip() or not name.isprintable() or len(escape_run(name)) > MAX_ESCAPED_NAME:
-            raise UsageError(f"{name!r} is empty, too long or unprintable as a run's name. Give another with --run.")
-        record = manifest.runs.setdefault(name, RunRecord())
+        name = printable(f"{prefix}{run}" if run is not None else _choose(root, spelling, prefix, manifest, own_names))
+        if (run is not None and not name.strip()) or _CONTROL.search(name):
+            raise UsageError(f"{name!r} is blank or has a control character, so it cannot serve as a run's name.")
+        record = manifest.add_run(name)
         record.roots = sorted({*record.roots, spelling})
         assigned.setdefault(name, []).append(root.path)
     return assigned
@@ -129,7 +127,7 @@ def _choose(root: Root, spelling: str, prefix: str, manifest: Manifest, own_name
 
 def _candidates(root: Root, prefix: str) -> Iterator[str]:
     """`trace`, `monday/trace`, `jobs/monday/trace`, then `trace-2` and so on."""
-    parts = [re.sub(r"[\0-\x1f\x7f-\x9f]", "_", printable(part)) for part in root.given.parts[1:]] or ["root"]
+    parts = [_CONTROL.sub("_", printable(part)) for part in root.given.parts[1:]] or ["root"]
     if root.is_file:
         parts[-1] = _EXTENSIONS.sub("", parts[-1], count=1)
     for depth in range(1, min(len(parts), 3) + 1):

@@ -11,8 +11,9 @@ from typing import Literal
 import msgspec
 
 from tracemill.ingestion.discovery import Discovery
-from tracemill.ingestion.task import STAMPS_FILE, stamps_of
+from tracemill.ingestion.task import stamps_in, stamps_of
 from tracemill.ingestion.walking import archive_above
+from tracemill.lake.checksums import damaged_files
 from tracemill.lake.manifest import SourceRecord, digest, printable
 from tracemill.readers.format import Format, Source
 from tracemill.readers.s3 import SCHEME
@@ -142,9 +143,8 @@ def _version(format_: Format, source: Source) -> str:
 
 
 def _is_current(record: SourceRecord, format_: Format, source: Source, lake: Path) -> bool:
-    folder = lake / record.folder
-    is_whole = all((folder / name).exists() for names in record.tables.values() for name in names)
-    return is_whole and input_version(record) == _version(format_, source)
+    is_same = input_version(record) == _version(format_, source)
+    return is_same and not damaged_files(lake / record.folder, record.tables, record.checksums)
 
 
 def input_version(record: SourceRecord) -> str:
@@ -154,7 +154,5 @@ def input_version(record: SourceRecord) -> str:
 
 def stored_stamps(record: SourceRecord, lake: Path) -> dict[str, str]:
     """The files whose content the lake holds for a source."""
-    try:
-        return msgspec.json.decode((lake / record.folder / STAMPS_FILE).read_bytes(), type=dict[str, str])
-    except (OSError, msgspec.DecodeError):
-        return {record.path: ""} if record.file_count == 1 and not Path(record.path).is_dir() else {}
+    is_one_file = record.file_count == 1 and not Path(record.path).is_dir()
+    return stamps_in(lake / record.folder) or ({record.path: ""} if is_one_file else {})

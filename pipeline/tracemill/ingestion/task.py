@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from tracemill.errors import BadInputError
+from tracemill.lake.checksums import checksums_of
 from tracemill.lake.manifest import SourceRecord, printable
 from tracemill.lake.store import DISK_FULL
 from tracemill.readers.format import Source
@@ -39,6 +40,14 @@ class ReadResult:
 
 def stamps_of(source: Source) -> dict[str, str]:
     return {printable(str(file.path)): file.stamp for file in (*source.files, *source.side_files)}
+
+
+def stamps_in(folder: Path) -> dict[str, str]:
+    """The stamps that a data folder holds; none if they cannot be read."""
+    try:
+        return msgspec.json.decode((folder / STAMPS_FILE).read_bytes(), type=dict[str, str])
+    except (OSError, msgspec.DecodeError, UnicodeError):
+        return {}
 
 
 def read_source(task: ReadTask) -> ReadResult:
@@ -95,6 +104,7 @@ def _read(task: ReadTask, staged: Path, scratch: Path) -> SourceRecord:
         properties={**source.options, **sink.properties},
         tables=tables,
         parts=sink.parts,
+        checksums=checksums_of(staged),
         diagnostics=list(sink.diagnostics.values()),
         failed_files=sink.failed_files,
     )

@@ -15,7 +15,7 @@ from typing import Any
 import duckdb
 from filelock import BaseFileLock, FileLock
 
-from tracemill.errors import QueryError, UsageError, unknown_name
+from tracemill.errors import DamageError, QueryError, UsageError, unknown_name
 from tracemill.lake.catalog import all_views, tables_behind, views_behind
 from tracemill.lake.explanations import explained
 from tracemill.lake.manifest import Manifest
@@ -28,6 +28,8 @@ Row = dict[str, Any]
 
 _LISTS_VIEWS = re.compile(r"\b(?:show|pragma|information_schema|duckdb_\w+|sqlite_\w+)\b", re.IGNORECASE)
 _SIZE = re.compile(r"\s*(\d{1,15}(?:\.\d+)?)\s*([KMGT])(i?)B?\s*", re.IGNORECASE)
+# A repair may mend a file and leave the manifest as it is, so a failure must not be remembered.
+_BIND_AGAIN = "whatever a failure leaves"
 _SPILL_PREFIX = "tracemill-spill-"
 # Each DuckDB thread holds buffers that cannot spill, so a small limit on a big machine needs fewer threads.
 _BYTES_A_THREAD = 125_000_000
@@ -47,6 +49,11 @@ class Database:
         # False once the user may hold the connection, or may have made views and macros that read other runs.
         self._may_narrow = True
         self._defined: set[str] = set()
+        self._visible = self.manifest
+        # Each table that could not be bound, with the error.
+        self._unbound: dict[str, str] = {}
+        # The size and times of each file as it was when it was found to be sound.
+        self._verified: dict[str, tuple[int, int, int]] = {}
         for run in self._runs or ():
             self.require_run(run)
         # Spills go neither to the working folder, which may hold dumps, nor to the lake, which may be read-only.
@@ -77,13 +84,14 @@ class Database:
             try:
                 is_stale = (wanted := (self.store.stamp(), runs)) != self._bound
                 if is_stale and self._bound:
-                    self._bound = "whatever a failure below leaves"
+                    self._bound = _BIND_AGAIN
                     # Creating a view opens the files that are bound, and those may be gone.
                     self._connection.execute("\n".join(unbindings()))
                 self._define(sql)
                 if is_stale:
                     self._bind(self.store.read(), runs)
-                    self._bound = wanted
+                    self._bound = _BIND_AGAIN if self._unbound else wanted
+                self._verify(sql)
                 yield self._connection
             except duckdb.InterruptException:
                 raise KeyboardInterrupt from None
@@ -151,8 +159,39 @@ class Database:
     def _bind(self, manifest: Manifest, runs: Collection[str] | None) -> None:
         self.manifest = manifest
         visible = manifest if self._runs is None else manifest.narrowed_to(self._runs)
-        visible = visible if runs is None else visible.narrowed_to(runs)
-        self._connection.execute("\n".join(bindings(visible, self.store.root)))
+        self._visible = visible if runs is None else visible.narrowed_to(runs)
+        self._unbound = {}
+        for statement in bindings(self._visible, self.store.root):
+            try:
+                self._connection.execute(statement)
+            except duckdb.Error as error:
+                # Binding opens a table's first file. If that is damaged, queries of the other tables can still run.
+                if isinstance(error, duckdb.InterruptException) or not (
+                    table := re.match(r"CREATE OR REPLACE VIEW raw_(\w+)", statement)
+                ):
+                    raise
+                self._unbound[table[1]] = str(error).partition("\n")[0]
+
+    def _verify(self, sql: str | None) -> None:
+        """Hold the files that a query may read against their checksums. DuckDB would decode a changed value."""
+        tables = tables_behind(sql) if sql else set()
+        for record in self._visible.stored() if tables else ():
+            for name in (name for table in tables & record.tables.keys() for name in record.tables[table]):
+                path = f"{self.store.root}/{record.folder}/{name}"
+                if name in record.checksums and self._verified.get(path, ()) != (stamp := _stamp(path)):
+                    if cause := record.checksums[name].damage_in(Path(path)):
+                        raise DamageError(f"{path} is missing or damaged: {cause}.")
+                    self._verified[path] = stamp
+        if failed := self._unbound.keys() if sql is None else tables & self._unbound.keys():
+            raise DamageError(f"A file of the lake is missing or damaged: {self._unbound[min(failed)]}.")
+
+
+def _stamp(path: str) -> tuple[int, int, int]:
+    try:
+        status = Path(path).stat()
+    except OSError:
+        return -1, -1, -1
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def interrupt_queries() -> None:

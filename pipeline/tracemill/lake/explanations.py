@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 import duckdb
 
-from tracemill.errors import nearest, unknown_name
+from tracemill.errors import DamageError, nearest, unknown_name
 from tracemill.lake.catalog import public_views
 
 _MISSING_VIEW = re.compile(r'Table with name "?(\w+)"? does not exist!?(?:\nDid you mean "(\w+)")?')
@@ -39,7 +39,7 @@ def explained(error: duckdb.Error, sql: str, runs: Collection[str]) -> str:
             return message.replace(first_line, f"{first_line}. Did you mean '{meant}'?", 1) if meant else message
     is_about_a_file = isinstance(error, duckdb.IOException | duckdb.InvalidInputException)
     if is_about_a_file and re.search(r"/(?:data/run=|comparisons/)", message):
-        return f"{message}\nA file of the lake is missing or damaged. Remove that run, and ingest it again."
+        return str(DamageError(f"{message}\nA file of the lake is missing or damaged."))
     return message
 
 

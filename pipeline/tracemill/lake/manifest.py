@@ -1,6 +1,5 @@
 """`lake.json`: which runs, sources and comparisons a lake holds, and in which files."""
 
-import os
 from collections.abc import Collection
 from hashlib import blake2b
 from typing import Any, Literal
@@ -8,7 +7,11 @@ from urllib.parse import quote
 
 import msgspec
 
+from tracemill.lake.checksums import Checksum
+
 FORMAT_VERSION = 1
+# File systems stop at 255 bytes.
+_LONGEST_FOLDER_NAME = 240
 
 Status = Literal["ok", "partial", "failed", "skipped"]
 Severity = Literal["info", "warning", "error"]
@@ -55,6 +58,10 @@ class SourceRecord(msgspec.Struct, omit_defaults=True):
     # Set by `--append`: the user knows that this source's files are gone, so it no longer signals a refill.
     retained: bool = False
     parts: list[Part] = []
+    # Empty in a lake that has not been written to since there were checksums.
+    checksums: dict[str, Checksum] = {}
+    # As in the run's record.
+    run_folder: str | None = None
 
     @property
     def has_data(self) -> bool:
@@ -62,12 +69,14 @@ class SourceRecord(msgspec.Struct, omit_defaults=True):
 
     @property
     def folder(self) -> str:
-        return f"data/run={escape_run(self.run)}/{self.source_id}-{self.version}"
+        return f"data/run={self.run_folder or escape_run(self.run)}/{self.source_id}-{self.version}"
 
 
 class RunRecord(msgspec.Struct, omit_defaults=True):
     roots: list[str] = []
     tags: dict[str, str] = {}
+    # What stands for the run's name in its folder's, where the escaped name will not do.
+    folder: str | None = None
 
 
 class ComparisonRecord(msgspec.Struct):
@@ -77,6 +86,7 @@ class ComparisonRecord(msgspec.Struct):
     # The version of each run that it was computed from.
     run_versions: dict[str, str]
     tables: dict[str, list[str]]
+    checksums: dict[str, Checksum] = {}
 
     @property
     def runs(self) -> list[str]:
@@ -108,11 +118,21 @@ class Manifest(msgspec.Struct):
     def is_current(self, comparison: ComparisonRecord) -> bool:
         return all(self.run_version(run) == version for run, version in comparison.run_versions.items())
 
+    def stored(self) -> list[SourceRecord | ComparisonRecord]:
+        """The record of every folder that holds live data."""
+        return [*(source for source in self.sources.values() if source.has_data), *self.comparisons]
+
     def folders(self) -> set[str]:
-        """Every folder of the lake that holds live data."""
-        return {source.folder for source in self.sources.values() if source.has_data} | {
-            comparison.folder for comparison in self.comparisons
-        }
+        return {record.folder for record in self.stored()}
+
+    def add_run(self, name: str) -> RunRecord:
+        """A run's record. A new run gets a folder that differs from the others' also on a disk that ignores case."""
+        if name not in self.runs:
+            escaped = escape_run(name)
+            is_taken = any(name.lower() == other.lower() for other in self.runs)
+            is_usable = len(escaped) <= _LONGEST_FOLDER_NAME and not is_taken
+            self.runs[name] = RunRecord(folder=None if is_usable else short_name(name))
+        return self.runs[name]
 
     def narrowed_to(self, runs: Collection[str]) -> "Manifest":
         """Keep these runs, and those that they were compared with."""
@@ -136,6 +156,15 @@ def escape_run(name: str) -> str:
     return f"{escaped[:-1]}%2E" if escaped.endswith(".") else escaped
 
 
+def short_name(name: str) -> str:
+    """A file name for a run of any name. No escaped name has a plus sign."""
+    return f"{escape_run(name[:12])}+{digest(name)}"
+
+
+def file_name_for(run: str) -> str:
+    return escape_run(run) if len(escape_run(run)) <= _LONGEST_FOLDER_NAME else short_name(run)
+
+
 def printable(text: str) -> str:
     """Spell out the bytes of a path that are not UTF-8, which JSON and Parquet cannot hold."""
-    return text if text.isascii() else os.fsencode(text).decode("utf-8", "backslashreplace")
+    return text if text.isascii() else text.encode(errors="surrogateescape").decode("utf-8", "backslashreplace")

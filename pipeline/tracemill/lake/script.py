@@ -4,6 +4,7 @@ import glob
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from zlib import crc32
 
 import msgspec
 
@@ -55,10 +56,21 @@ _MANIFEST_TABLES = {
 }
 
 
-def portable_script(manifest: Manifest) -> str:
+def portable_script(manifest: Manifest) -> bytes:
     """The text of `views.sql`, with paths relative to the lake."""
     views = (view.statement for view in all_views().values())
-    return "\n\n".join([_HEADING, *empty_relations(), *views, *bindings(manifest, None)]) + "\n"
+    body = ("\n\n".join([*empty_relations(), *views, *bindings(manifest, None)]) + "\n").encode()
+    return _heading(manifest, body) + body
+
+
+def is_script_of(manifest: Manifest, script: bytes) -> bool:
+    """Whether a `views.sql` is whole, and lists this manifest's files. Its views may be another release's."""
+    body = script.partition(b"\n\n")[2]
+    return script == _heading(manifest, body) + body
+
+
+def _heading(manifest: Manifest, body: bytes) -> bytes:
+    return f"{_HEADING}\n-- Seal: {digest(manifest, crc32(body))}\n\n".encode()
 
 
 def empty_relations() -> Iterator[str]:
@@ -89,9 +101,13 @@ def bindings(manifest: Manifest, root: Path | None) -> Iterator[str]:
         for table_name, file_names in tables.items():
             paths[table_name] += [f"{prefix}{folder}/{file_name}" for file_name in file_names]
     owner = _OWNER_OF_PART if any(source.parts for source, _ in sources) else _OWNER_OF_FILE
+    run = _RUN_OF_FILE
+    if short := {source.run_folder: source.run for source, _ in sources if source.run_folder}:
+        entries = ", ".join(f"{sql_text(folder)}: {sql_text(name)}" for folder, name in short.items())
+        run = f"coalesce(MAP {{{entries}}}[parse_path(filename)[-3][5:]], {run})"
     for table in TABLES.values():
         if paths[table.name]:
-            yield _file_view(table, paths[table.name], owner)
+            yield _file_view(table, paths[table.name], run, owner)
 
 
 def _manifest_rows(manifest: Manifest, records: Sequence[SourceRecord]) -> dict[str, list[dict[str, object]]]:
@@ -126,11 +142,11 @@ def _manifest_table(name: str, columns: Mapping[str, str], rows: Sequence[Mappin
     return f"CREATE OR REPLACE TABLE {name} AS SELECT entry.* FROM ({rows_sql});"
 
 
-def _file_view(table: Table, paths: Sequence[str], owner: str = _OWNER_OF_FILE) -> str:
+def _file_view(table: Table, paths: Sequence[str], run: str = _RUN_OF_FILE, owner: str = _OWNER_OF_FILE) -> str:
     if table.owner == "comparison":
         columns = {"comparison_id": (_OWNER_OF_FILE, "VARCHAR")}
     else:
-        columns = {"run": (_RUN_OF_FILE, "VARCHAR"), "source_id": (owner, "VARCHAR")}
+        columns = {"run": (run, "VARCHAR"), "source_id": (owner, "VARCHAR")}
     if table in VALUE_TABLES.values():
         columns["position"] = ("file_row_number", "BIGINT")
     columns |= {name: (f'"{name}"', sql_type) for name, sql_type in table.columns.items()}

@@ -5,26 +5,31 @@ under one lock. What a commit supersedes stays until a later command sweeps it u
 """
 
 import errno
-import filecmp
 import os
 import shutil
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from filelock import FileLock, Timeout
 
-from tracemill.errors import LakeError, unknown_name
-from tracemill.lake.manifest import FORMAT_VERSION, Manifest
-from tracemill.lake.script import portable_script
+from tracemill.errors import DamageError, LakeError, unknown_name
+from tracemill.lake.checksums import ABOUT_FILE, checksums_of, damaged_files, has_whole_seal, is_sealed, sealed
+from tracemill.lake.descriptions import RUNS_FOLDER, data_folders, is_described, rebuilt_manifest, run_files
+from tracemill.lake.manifest import FORMAT_VERSION, ComparisonRecord, Manifest, SourceRecord, escape_run, short_name
+from tracemill.lake.script import is_script_of, portable_script
 
+Seen = TypeVar("Seen")
 LakePath = str | os.PathLike[str] | None
 
 MANIFEST_FILE = "lake.json"
 VIEWS_FILE = "views.sql"
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+# What a repair could not place in the manifest. Nothing ever deletes it.
+FOUND_FOLDER = "lost+found"
 _LOCK_FILE = ".lake.lock"
 
 
@@ -51,6 +56,8 @@ class Store:
         try:
             text = path.read_bytes()
             version = msgspec.json.decode(text, type=_Version).format_version
+            if is_sealed(text) and not has_whole_seal(text):
+                raise DamageError(f"{path} has changed since it was written.")
             if version > FORMAT_VERSION:
                 raise LakeError(
                     f"{self.root} is a lake of format {version}, and this tracemill reads up to {FORMAT_VERSION}. "
@@ -59,9 +66,37 @@ class Store:
             msgspec.json.decode(text, type=_Outline)
             return msgspec.json.decode(text, type=Manifest)
         except (FileNotFoundError, NotADirectoryError):
+            if self.has_data():
+                raise DamageError(f"The lake at {self.root} has lost its {MANIFEST_FILE}.") from None
             raise LakeError(f"There is no lake at {self.root}. Run `tracemill ingest PATH`, or give --lake.") from None
-        except (OSError, msgspec.DecodeError) as error:
-            raise LakeError(f"{path} is not a readable lake manifest: {error}") from None
+        except OSError as error:
+            raise LakeError(f"{path} cannot be read: {error.strerror}.") from None
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise DamageError(f"{path} is not a readable lake manifest: {error}.") from None
+
+    def read_between_commits(self, look: Callable[[Manifest], Seen]) -> tuple[Manifest, Seen]:
+        """The manifest, and what `look` finds while no commit is under way."""
+        with ExitStack() as stack:
+            # A read-only lake has no writers.
+            with suppress(OSError):
+                if (self.root / _LOCK_FILE).exists():
+                    stack.enter_context(FileLock(self.root / _LOCK_FILE))
+            return (manifest := self.read()), look(manifest)
+
+    def has_data(self) -> bool:
+        """Whether the folder holds what only a lake does, whatever became of its manifest."""
+        return any(self.root.glob("data/run=*/*-*/*.parquet")) or (
+            (self.root / _LOCK_FILE).exists() and any(self.root.glob(f"{RUNS_FOLDER}/*.json"))
+        )
+
+    def has_current_views(self, manifest: Manifest) -> bool:
+        try:
+            return is_script_of(manifest, (self.root / VIEWS_FILE).read_bytes())
+        except OSError:
+            return False
+
+    def damaged_files(self, record: SourceRecord | ComparisonRecord) -> dict[str, str]:
+        return damaged_files(self.root / record.folder, record.tables, record.checksums)
 
     def stamp(self) -> tuple[int, int, int] | None:
         """A value that changes with every commit."""
@@ -76,7 +111,7 @@ class Store:
         with self._writing():
             self.root.mkdir(parents=True, exist_ok=True)
             names = {entry.name for entry in self.root.iterdir()}
-            if MANIFEST_FILE in names:
+            if MANIFEST_FILE in names or self.has_data():
                 self.read()
                 return
             if names - {_LOCK_FILE, f".{MANIFEST_FILE}.new"}:
@@ -92,21 +127,16 @@ class Store:
             yield manifest
             self._publish(manifest)
 
-    def is_taken(self, folder: str, staged: Path) -> bool:
-        """Whether a folder holds a file that `staged` lacks, or has with other content. Someone may be reading it."""
-        names = [file.name for file in (self.root / folder).glob("*")]
-        same, _, _ = filecmp.cmpfiles(self.root / folder, staged, names, shallow=False)
-        return same != names
-
-    def place(self, staged: Path, folder: str) -> None:
+    def place(self, staged: Path, record: SourceRecord | ComparisonRecord) -> None:
         """Move a filled folder to its place. Call this inside a transaction, so that no sweep comes between."""
-        destination = self.root / folder
+        destination = self.root / record.folder
         destination.parent.mkdir(parents=True, exist_ok=True)
         if destination.exists():
-            # The name is a digest of the inputs, so this is the same data, and someone may be reading it.
-            if all((destination / file.name).exists() for file in staged.iterdir()):
+            # Someone may be reading it, so it stays if it holds the same.
+            if not self.damaged_files(record):
                 return
-            shutil.rmtree(destination)
+            destination.rename(self._tmp / f"old-{uuid.uuid4().hex}")
+        _replace_if_changed(staged / ABOUT_FILE, sealed(record))
         staged.rename(destination)
 
     @contextmanager
@@ -133,12 +163,12 @@ class Store:
     def remove_runs(self, runs: Collection[str]) -> None:
         with self._locked() as manifest:
             for run in runs:
-                if run not in manifest.runs:
+                if run not in manifest.runs and not self._has_remains_of(run, manifest):
                     raise unknown_name("run", run, manifest.runs)
             manifest.runs = {name: record for name, record in manifest.runs.items() if name not in runs}
             manifest.sources = {key: source for key, source in manifest.sources.items() if source.run not in runs}
             try:
-                self._write_manifest(manifest)
+                self._publish(manifest)
             except OSError as error:
                 if error.errno not in DISK_FULL:
                     raise
@@ -147,13 +177,30 @@ class Store:
                 self._write_manifest(manifest)
         self.sweep()
 
+    def rebuild(self) -> None:
+        """Write the manifest anew from what the folders say of themselves. Nothing is deleted."""
+        with self._writing(), FileLock(self.root / _LOCK_FILE):
+            manifest = rebuilt_manifest(self.root)
+            leftovers = [self.root / name for name in (MANIFEST_FILE, VIEWS_FILE)]
+            leftovers += [folder for folder in self._unlisted(manifest) if not is_described(folder)]
+            if not manifest.sources and data_folders(self.root):
+                raise LakeError(
+                    f"The manifest of {self.root} cannot be rebuilt, since no folder describes itself. "
+                    f"The data is untouched, and {VIEWS_FILE} may still open it in DuckDB."
+                )
+            found = self.root / FOUND_FOLDER / uuid.uuid4().hex[:12]
+            for path in filter(Path.exists, leftovers):
+                (destination := found / path.relative_to(self.root)).parent.mkdir(parents=True, exist_ok=True)
+                path.rename(destination)
+            self._publish(manifest)
+
     def sweep(self) -> None:
         """Delete superseded data, and what killed commands left behind."""
         with self._locked() as manifest:
             self._tmp.mkdir(exist_ok=True)
             live = {lock.stem for lock in self._tmp.glob("*.lock") if not _remove_if_free(lock)}
             if not any(name.startswith("read-") for name in live):
-                self._discard_all_but(manifest.folders())
+                self._discard(self._unlisted(manifest))
             for entry in self._tmp.iterdir():
                 # Readers take leases without the lake's lock, so one may have begun since.
                 if entry.stem in live or entry.suffix == ".lock":
@@ -162,6 +209,7 @@ class Store:
                     shutil.rmtree(entry, ignore_errors=True)
                 else:
                     entry.unlink(missing_ok=True)
+            self._describe(manifest)
             # A killed commit may have left views.sql behind the manifest. Last, as the disk may have been full.
             self._publish(manifest)
             for name in (MANIFEST_FILE, VIEWS_FILE):
@@ -174,13 +222,35 @@ class Store:
         with self._writing(), FileLock(self.root / _LOCK_FILE):
             yield self.read()
 
-    def _discard_all_but(self, wanted: set[str]) -> None:
-        for folder in [*self.root.glob("data/run=*/*"), *self.root.glob("comparisons/*")]:
-            if folder.relative_to(self.root).as_posix() not in wanted:
-                # Moved first, so that a folder under its own name is always whole.
-                folder.rename(self._tmp / f"old-{uuid.uuid4().hex}")
-                with suppress(OSError):
-                    folder.parent.rmdir()
+    def _unlisted(self, manifest: Manifest) -> list[Path]:
+        """A folder goes by its own name, a digest. A disk may spell its run's folder in another case or form."""
+        listed = {folder.rpartition("/")[2] for folder in manifest.folders()}
+        return [folder for folder in data_folders(self.root) if folder.name.lower() not in listed]
+
+    def _discard(self, folders: list[Path]) -> None:
+        for folder in folders:
+            # Moved first, so that a folder under its own name is always whole.
+            folder.rename(self._tmp / f"old-{uuid.uuid4().hex}")
+            with suppress(OSError):
+                folder.parent.rmdir()
+
+    def _has_remains_of(self, run: str, manifest: Manifest) -> bool:
+        """A killed removal has taken the run out of the manifest, and left the rest undone."""
+        homes = {f"run={name}" for name in (escape_run(run), short_name(run))}
+        views = self.root / VIEWS_FILE
+        return any(folder.parent.name in homes for folder in self._unlisted(manifest)) or (
+            views.exists() and any(f"data/{home}/".encode() in views.read_bytes() for home in homes)
+        )
+
+    def _describe(self, manifest: Manifest) -> None:
+        """Give the folders of an older lake their checksums and descriptions, if their files can be read."""
+        for record in manifest.stored():
+            if not record.checksums and (self.root / record.folder).is_dir() and not self.damaged_files(record):
+                record.checksums = checksums_of(self.root / record.folder)
+                self.describe(record)
+
+    def describe(self, record: SourceRecord | ComparisonRecord) -> None:
+        _replace_if_changed(self.root / record.folder / ABOUT_FILE, sealed(record))
 
     @contextmanager
     def _lease(self, name: Path) -> Iterator[None]:
@@ -199,13 +269,18 @@ class Store:
 
     def _publish(self, manifest: Manifest) -> None:
         self._write_manifest(manifest)
-        _replace_if_changed(self.root / VIEWS_FILE, portable_script(manifest).encode())
+        _replace_if_changed(self.root / VIEWS_FILE, portable_script(manifest))
 
     def _write_manifest(self, manifest: Manifest) -> None:
         manifest.comparisons = [c for c in manifest.comparisons if manifest.is_current(c)]
         manifest.sources = dict(sorted(manifest.sources.items(), key=lambda item: (item[1].run, item[1].path)))
-        text = msgspec.json.format(msgspec.json.encode(manifest), indent=1)
-        _replace_if_changed(self.root / MANIFEST_FILE, text)
+        _replace_if_changed(self.root / MANIFEST_FILE, sealed(manifest))
+        descriptions = {self.root / path: text for path, text in run_files(manifest).items()}
+        for path in set(self.root.glob(f"{RUNS_FOLDER}/*")) - descriptions.keys():
+            path.unlink()
+        for path, text in descriptions.items():
+            path.parent.mkdir(exist_ok=True)
+            _replace_if_changed(path, text)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

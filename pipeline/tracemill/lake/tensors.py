@@ -42,11 +42,16 @@ def stored_tensors(database: "Database", run: str, name: str | None = None) -> l
         name,
     )
     database.require_run(run)
-    folders = {source.source_id: database.store.root / source.folder for source in database.manifest.sources_of(run)}
-    paths = {
-        (source_id, storage): folders[source_id] / f"{VALUE_TABLES[storage].name}.parquet"
-        for source_id, storage in {(row["source_id"], row["storage"]) for row in rows}
-    }
+    sources = {source.source_id: source for source in database.manifest.sources_of(run)}
+    files = {}
+    for source_id, storage in {(row["source_id"], row["storage"]) for row in rows}:
+        source, file = sources[source_id], f"{VALUE_TABLES[storage].name}.parquet"
+        files[source_id, storage] = database.store.root / source.folder / file, source.checksums.get(file)
+
+    def values_of(row: "Row") -> StoredValues:
+        path, checksum = files[row["source_id"], row["storage"]]
+        return StoredValues(path, row["value_offset"], row["element_count"], _quantisation(row), checksum)
+
     return [
         StoredTensor(
             **{key: row[key] for key in _PLAIN_FIELDS},
@@ -55,9 +60,7 @@ def stored_tensors(database: "Database", run: str, name: str | None = None) -> l
             is_finite=not (row["nan_count"] or row["inf_count"]),
             lowest=row["min"] or 0.0,
             highest=row["max"] or 0.0,
-            values=StoredValues(
-                paths[row["source_id"], row["storage"]], row["value_offset"], row["element_count"], _quantisation(row)
-            ),
+            values=values_of(row),
         )
         for row in rows
     ]

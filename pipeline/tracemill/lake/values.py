@@ -13,6 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from tracemill.errors import DamageError
+from tracemill.lake.checksums import BLOCK_BYTES, Checksum
 from tracemill.lake.schema.tensors import VALUE_TABLES
 from tracemill.lake.tables import TableWriter
 
@@ -98,6 +100,7 @@ class StoredValues:
     offset: int
     count: int
     quantisation: Quantisation | None
+    checksum: Checksum | None = None
 
 
 class ValueReader:
@@ -107,6 +110,7 @@ class ValueReader:
         self._path: Path | None = None
         self._file: Any = None
         self._starts: list[int] = []
+        self._verified: set[int] = set()
         self._group = -1
         self._values: Array = np.empty(0)
 
@@ -114,20 +118,36 @@ class ValueReader:
         """Yield a tensor's values in row-major order, dequantised."""
         done = 0
         while done < stored.count:
-            block = self._from(stored.path, stored.offset + done)[: stored.count - done]
+            block = self._from(stored, stored.offset + done)[: stored.count - done]
             yield stored.quantisation.apply(block, done) if stored.quantisation else block
             done += len(block)
 
     def whole(self, stored: StoredValues) -> Array:
         return np.concatenate(list(self.blocks(stored))) if stored.count else np.empty(0)
 
-    def _from(self, path: Path, position: int) -> Array:
-        if path != self._path:
-            self._path, self._file, self._group = path, pq.ParquetFile(path), -1
-            metadata = self._file.metadata
-            sizes = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
-            self._starts = list(accumulate(sizes, initial=0))
-        group = bisect_right(self._starts, position) - 1
-        if group != self._group:
-            self._group, self._values = group, self._file.read_row_group(group, use_threads=False)[0].to_numpy()
+    def _from(self, stored: StoredValues, position: int) -> Array:
+        try:
+            if stored.path != self._path:
+                self._open(stored)
+            group = bisect_right(self._starts, position) - 1
+            if group != self._group:
+                chunk = self._file.metadata.row_group(group).column(0)
+                self._verify(stored, chunk.data_page_offset, chunk.data_page_offset + chunk.total_compressed_size)
+                self._group, self._values = group, self._file.read_row_group(group, use_threads=False)[0].to_numpy()
+        except (OSError, pa.ArrowException) as error:
+            raise DamageError(f"{stored.path} cannot be read: {str(error).splitlines()[0]}.") from None
         return self._values[position - self._starts[group] :]
+
+    def _open(self, stored: StoredValues) -> None:
+        self._path, self._file, self._group, self._verified = None, pq.ParquetFile(stored.path), -1, set()
+        metadata = self._file.metadata
+        if stored.checksum:
+            self._verify(stored, stored.checksum.size - metadata.serialized_size - 8, stored.checksum.size)
+        sizes = (metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
+        self._path, self._starts = stored.path, list(accumulate(sizes, initial=0))
+
+    def _verify(self, stored: StoredValues, start: int, stop: int) -> None:
+        blocks = set(range(max(start, 0) // BLOCK_BYTES, (stop - 1) // BLOCK_BYTES + 1)) - self._verified
+        if stored.checksum and blocks and (cause := stored.checksum.damage_in(stored.path, sorted(blocks))):
+            raise DamageError(f"{stored.path} is damaged: {cause}.")
+        self._verified |= blocks

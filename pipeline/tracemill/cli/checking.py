@@ -1,0 +1,41 @@
+"""The `check` command."""
+
+from typing import Annotated
+
+from typer import Exit, Option
+
+from tracemill.cli.options import LakeOption
+from tracemill.units import plural
+
+MOST_RUNS = 5
+
+
+def check(
+    repair: Annotated[
+        bool, Option("--repair", help="Rebuild what can be rebuilt, and read damaged sources again from their dumps.")
+    ] = False,
+    lake: LakeOption = None,
+) -> None:
+    """Verify the manifest, every stored file and views.sql. Exit with 1 if anything is damaged.
+
+    Example: tracemill check
+    """
+    from tracemill import checking
+    from tracemill.cli.terminal import say
+
+    result = checking.check(lake, repair=repair)
+    for problem in result.repaired:
+        say(f"Repaired: {problem.path}: {problem.cause}.", "green")
+    for problem in result.problems:
+        runs = ", ".join(problem.runs[:MOST_RUNS]) + ", ..." * (len(problem.runs) > MOST_RUNS)
+        say(f"Damaged: {problem.path}: {problem.cause}.{f' It touches {runs}.' if runs else ''}", "red")
+        if problem.obstacle:
+            say(f"  It was left as it is: {problem.obstacle.rstrip('.')}.")
+    if result.without_checksums:
+        folders = plural(result.without_checksums, "data folder")
+        say(f"{folders} of an older release had no checksums, so a changed value would go unseen. --repair adds them.")
+    if result.ok:
+        say("The lake is sound.")
+        return
+    say("Use --run to query the other runs, or `tracemill remove`." if repair else "Try `tracemill check --repair`.")
+    raise Exit(1)

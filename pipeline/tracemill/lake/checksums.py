@@ -1,0 +1,90 @@
+"""Notice damage: a CRC-32 for each block of a data file, and a seal in the first line of each JSON file."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import msgspec
+from isal.isal_zlib import crc32
+
+BLOCK_BYTES = 4 << 20
+# Describes its folder, checksums included, so it has a seal and no checksum.
+ABOUT_FILE = "about.json"
+
+_SEAL = b'{"seal": "'
+_SEAL_BYTES = len(_SEAL) + 10
+
+
+class Checksum(msgspec.Struct, frozen=True, array_like=True):
+    size: int
+    # Eight hex digits per block, so that one tensor can be verified without reading the whole file.
+    blocks: str
+
+    def damage_in(self, path: Path, blocks: Iterable[int] | None = None) -> str | None:
+        """What is wrong with the file, or with these blocks of it; None if nothing is."""
+        try:
+            if (size := path.stat().st_size) != self.size:
+                return f"it has {size:,} bytes, and should have {self.size:,}"
+            with path.open("rb") as file:
+                for block in range(len(self.blocks) // 8) if blocks is None else blocks:
+                    file.seek(block * BLOCK_BYTES)
+                    if _crc(file.read(BLOCK_BYTES)) != self.blocks[8 * block : 8 * block + 8]:
+                        return f"its content has changed, from byte {block * BLOCK_BYTES:,} or later"
+        except OSError as error:
+            return _unreachable(error)
+        return None
+
+
+def checksums_of(folder: Path) -> dict[str, Checksum]:
+    found = {}
+    for path in sorted(folder.iterdir()):
+        if path.name != ABOUT_FILE and not path.name.startswith("."):
+            with path.open("rb") as file:
+                blocks = "".join(map(_crc, iter(lambda: file.read(BLOCK_BYTES), b"")))
+                found[path.name] = Checksum(file.tell(), blocks)
+    return found
+
+
+def damaged_files(folder: Path, tables: Mapping[str, list[str]], checksums: Mapping[str, Checksum]) -> dict[str, str]:
+    """Each damaged file of a data folder, with the cause. Without checksums, a file is sound if it can be read."""
+    if checksums:
+        causes = {name: checksum.damage_in(folder / name) for name, checksum in checksums.items()}
+    else:
+        causes = {name: _unreadable(folder / name) for names in tables.values() for name in names}
+    return {name: cause for name, cause in causes.items() if cause}
+
+
+def sealed(value: object) -> bytes:
+    """An object as indented JSON, whose first member is the checksum of the rest."""
+    rest = msgspec.json.format(msgspec.json.encode(value), indent=1)[1:]
+    return _SEAL + _crc(rest).encode() + b'",' + rest
+
+
+def is_sealed(text: bytes) -> bool:
+    return text.startswith(_SEAL)
+
+
+def has_whole_seal(text: bytes) -> bool:
+    return text[:_SEAL_BYTES] == _SEAL + _crc(text[_SEAL_BYTES:]).encode() + b'",'
+
+
+def _crc(data: bytes) -> str:
+    return f"{crc32(data):08x}"
+
+
+def _unreadable(path: Path) -> str | None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with pq.ParquetFile(path) as file:
+            for group in range(file.num_row_groups):
+                file.read_row_group(group)
+    except FileNotFoundError as error:
+        return _unreachable(error)
+    except (OSError, pa.ArrowException) as error:
+        return f"it is not readable Parquet ({str(error).splitlines()[0][:100]})"
+    return None
+
+
+def _unreachable(error: OSError) -> str:
+    return "it is missing" if isinstance(error, FileNotFoundError) else f"it cannot be read: {error.strerror}"

@@ -1,0 +1,69 @@
+"""Each data folder and each run describes itself, so that a lost manifest can be rebuilt."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from tracemill.lake.checksums import ABOUT_FILE, has_whole_seal, sealed
+from tracemill.lake.manifest import ComparisonRecord, Manifest, RunRecord, SourceRecord, digest
+
+RUNS_FOLDER = "runs"
+
+Record = TypeVar("Record")
+
+
+class _Run(msgspec.Struct):
+    """What changes after a data folder was written: the run's tags, and which sources it has now."""
+
+    name: str
+    record: RunRecord
+    sources: list[SourceRecord]
+
+
+def run_files(manifest: Manifest) -> dict[str, bytes]:
+    """The path and the content of each run's description."""
+    runs = {name: _Run(name, record, []) for name, record in manifest.runs.items()}
+    for source in manifest.sources.values():
+        runs[source.run].sources.append(source)
+    return {f"{RUNS_FOLDER}/{digest(name)}.json": sealed(run) for name, run in runs.items()}
+
+
+def data_folders(root: Path) -> list[Path]:
+    return [*root.glob("data/run=*/*"), *root.glob("comparisons/*")]
+
+
+def is_described(folder: Path) -> bool:
+    return _read(folder / ABOUT_FILE, dict) is not None
+
+
+def rebuilt_manifest(root: Path) -> Manifest:
+    manifest = Manifest()
+    for path in root.glob(f"{RUNS_FOLDER}/*.json"):
+        if run := _read(path, _Run):
+            manifest.runs[run.name] = run.record
+            manifest.sources |= {source.source_id: source for source in run.sources}
+    described = set(manifest.runs)
+    for source in _oldest_first(root, "data/run=*/*", SourceRecord):
+        if source.run not in described:
+            manifest.runs.setdefault(source.run, RunRecord(folder=source.run_folder))
+            manifest.sources[source.source_id] = source
+    comparisons = filter(manifest.is_current, _oldest_first(root, "comparisons/*", ComparisonRecord))
+    manifest.comparisons = list({comparison.comparison_id: comparison for comparison in comparisons}.values())
+    return manifest
+
+
+def _oldest_first(root: Path, pattern: str, kind: type[Record]) -> Iterator[Record]:
+    """A superseded folder may still be there, beside the one that took its place."""
+    for path in sorted(root.glob(f"{pattern}/{ABOUT_FILE}"), key=lambda path: path.stat().st_mtime_ns):
+        if record := _read(path, kind):
+            yield record
+
+
+def _read(path: Path, kind: type[Record]) -> Record | None:
+    with suppress(OSError, msgspec.DecodeError):
+        if has_whole_seal(text := path.read_bytes()):
+            return msgspec.json.decode(text, type=kind)
+    return None
