@@ -12,7 +12,7 @@ WITH pairs AS MATERIALIZED (
 firsts AS (
     SELECT pairs.*
     FROM pairs, stg_verdict_settings
-    WHERE evidence_db < least(precision_db - first_room_db, float32_db)
+    WHERE evidence_db < least(precision_db - fault_db + rounding_room_db, float32_db)
     QUALIFY row_number() OVER (PARTITION BY comparison_id ORDER BY seq, evidence_db) = 1
 )
 SELECT comparison_id, firsts.seq AS noisy_from_seq, firsts.evidence_db AS weight_noise_db
