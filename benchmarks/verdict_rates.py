@@ -22,9 +22,9 @@ from safetensors.torch import load_file
 import tracemill
 from model_faults import FAULTS, NoPlaceError, planted
 from pretrained import MODELS, PRECISIONS, forward, in_precision
+from tracemill.analysis.compare.command import compare
+from tracemill.analysis.compare.options import CompareOptions
 from tracemill.capture import DumpLayers, Schedule
-from tracemill.compare.command import compare
-from tracemill.compare.options import CompareOptions
 
 TUNING = ("distilgpt2", "SmolLM2", "DistilBERT", "DINOv2", "Whisper tiny", "ResNet-50")
 HEALTHY_RUNS = 3

@@ -6,8 +6,8 @@ import ml_dtypes
 import numpy as np
 
 import tracemill
-from tracemill.compare.command import compare
-from tracemill.compare.options import CompareOptions
+from tracemill.analysis.compare.command import compare
+from tracemill.analysis.compare.options import CompareOptions
 
 
 def _to_grid(bits):

@@ -35,12 +35,12 @@ from tracemill.lake.tables import TableWriter
 with atheris.instrument_imports(include=["tracemill"]):
     from tracemill.readers.chrome import trace
     from tracemill.readers.etdump import reader as etdump
-    from tracemill.readers.files import InputFile, Probe
     from tracemill.readers.format import Source
     from tracemill.readers.onnx import tensor_proto
     from tracemill.readers.pytorch import load, rebuild
     from tracemill.readers.registry import REGISTRY
     from tracemill.readers.sink import Sink
+    from tracemill.storage.files import InputFile, Probe
 
 DATA = Path(__file__).parent.parent / "tests/data"
 SAMPLES = Path(__file__).parent.parent / "sample_traces"

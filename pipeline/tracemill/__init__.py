@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from tracemill.errors import DamageError, LakeError, QueryError, TracemillError, UsageError
 
 if TYPE_CHECKING:
+    from tracemill.analysis.checking import CheckResult, Problem, check
     from tracemill.api import Lake, open
-    from tracemill.checking import CheckResult, Problem, check
     from tracemill.ingestion.command import ingest
     from tracemill.ingestion.outcome import IngestResult
 
@@ -32,9 +32,9 @@ __all__ = [
 
 # Loaded on first use, so that `--help` and the workers do not pay for DuckDB and Polars.
 _HOMES = {
-    "CheckResult": "tracemill.checking",
-    "Problem": "tracemill.checking",
-    "check": "tracemill.checking",
+    "CheckResult": "tracemill.analysis.checking",
+    "Problem": "tracemill.analysis.checking",
+    "check": "tracemill.analysis.checking",
     "IngestResult": "tracemill.ingestion.outcome",
     "Lake": "tracemill.api",
     "ingest": "tracemill.ingestion.command",

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tracemill.compare.options import DEFAULT_ATOL, DEFAULT_RTOL, CompareOptions
+from tracemill.analysis.compare.options import DEFAULT_ATOL, DEFAULT_RTOL, CompareOptions
 from tracemill.errors import unknown_name
 from tracemill.lake.catalog import public_views
 from tracemill.lake.database import Database
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     import duckdb
     import polars as pl
 
-    from tracemill.checking import CheckResult
-    from tracemill.diff import Diff
+    from tracemill.analysis.checking import CheckResult
+    from tracemill.analysis.diff import Diff
     from tracemill.lake.values import Array
     from tracemill.report.chart import Chart
 
@@ -92,7 +92,7 @@ class Lake:
 
         The keywords are the options of `tracemill compare`; `mapping` takes reference names to target names.
         """
-        from tracemill.compare.command import compare
+        from tracemill.analysis.compare.command import compare
 
         options = CompareOptions(
             atol, rtol, target_layout, precision, dict(mapping or {}), reference_timing, target_timing, baseline,
@@ -122,7 +122,7 @@ class Lake:
 
     def diff(self, base: str, new: str) -> "Diff":
         """What changed in speed between two runs: the iteration, bandwidths, and each op."""
-        from tracemill.diff import diff
+        from tracemill.analysis.diff import diff
 
         return diff(self.database, base, new)
 
@@ -155,7 +155,7 @@ class Lake:
         step: int | None = None,
     ) -> list[Path]:
         """Write a run's traces as Chrome trace JSON, and return the files. See `tracemill export`."""
-        from tracemill.export import export
+        from tracemill.analysis.export import export
 
         return export(self.database, run, Path(output) if output else None, merge=merge, rank=rank, step=step)
 
@@ -165,7 +165,7 @@ class Lake:
 
     def check(self, *, repair: bool = False) -> "CheckResult":
         """Verify this lake, as `tracemill.check` does."""
-        from tracemill.checking import check
+        from tracemill.analysis.checking import check
 
         return check(self.path, repair=repair)
 

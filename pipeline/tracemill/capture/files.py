@@ -1,4 +1,4 @@
-"""Write a capture's files. `readers/captured/records.py` defines what is in them."""
+"""Write a capture's files. `capture_records.py` defines what is in them."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -9,7 +9,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import save_file
 
-from tracemill.readers.captured.records import Heading
+from tracemill.capture_records import Heading
 
 
 def write_lines(path: Path, heading: Heading, rows: Iterable[msgspec.Struct]) -> None:

@@ -13,7 +13,7 @@ from tracemill.capture.quantisation import coarsest, is_quantiser, quantised_mod
 from tracemill.capture.settings import warn
 from tracemill.capture.taps import Tapped, TappingTool
 from tracemill.capture.tool import Sample
-from tracemill.readers.captured.records import LAYER_KEY, Layer, Quantised
+from tracemill.capture_records import LAYER_KEY, Layer, Quantised
 
 
 class DumpLayers(TappingTool):

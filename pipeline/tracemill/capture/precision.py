@@ -7,7 +7,7 @@ import torch
 from tracemill.capture.hooks import add_hook
 from tracemill.capture.modules import is_compiled
 from tracemill.capture.settings import CaptureError
-from tracemill.readers.captured.records import Precision
+from tracemill.capture_records import Precision
 
 _DTYPES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
 

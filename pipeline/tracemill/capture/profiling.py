@@ -15,7 +15,7 @@ from tracemill.capture.hooks import add_hook
 from tracemill.capture.modules import is_in_backward, select_modules
 from tracemill.capture.settings import CaptureError, Schedule, warn
 from tracemill.capture.tool import PrecisionOptions, Sample, Tool
-from tracemill.readers.captured.records import TRACE_KEY, Window
+from tracemill.capture_records import TRACE_KEY, Window
 
 Level = Literal["basic", "detailed", "optrace"]
 

@@ -6,7 +6,7 @@ from statistics import median_low
 
 import torch
 
-from tracemill.readers.captured.records import Quantised
+from tracemill.capture_records import Quantised
 
 # Quantisers share a scale among at least this many neighbouring weights.
 _GROUP = 32

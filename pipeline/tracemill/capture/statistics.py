@@ -12,7 +12,7 @@ from tracemill.capture.modules import Patterns
 from tracemill.capture.settings import Schedule
 from tracemill.capture.taps import Tapped, TappingTool
 from tracemill.capture.tool import PrecisionOptions, Sample
-from tracemill.readers.captured.records import Heading, Statistics
+from tracemill.capture_records import Heading, Statistics
 
 # Values are widened to float64 this many at a time, which bounds the memory taken from the device.
 BLOCK_VALUES = 1 << 22

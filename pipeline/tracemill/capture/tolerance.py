@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from tracemill.capture.modules import plain_values
-from tracemill.readers.captured.records import Errors
+from tracemill.capture_records import Errors
 
 # A fused op rounds several times, so the default rtol is some units in the last place of the op's coarsest dtype.
 _ROUNDINGS = 4

@@ -14,7 +14,7 @@ import torch
 from tracemill.capture.precision import declared_precision, observe_precision
 from tracemill.capture.settings import CaptureError, Schedule, warn
 from tracemill.capture.trainer import TrainerCallback, call_if_training_raises
-from tracemill.readers.captured.records import Precision
+from tracemill.capture_records import Precision
 
 
 class PrecisionOptions(TypedDict, total=False):

@@ -19,7 +19,7 @@ from tracemill.capture.reference import copied_to_host, is_verifiable, run_refer
 from tracemill.capture.settings import CaptureError, Schedule, warn
 from tracemill.capture.tolerance import measure
 from tracemill.capture.tool import PrecisionOptions, Sample, Tool
-from tracemill.readers.captured.records import FAILED_OP_KEY, FAILED_OPS_FOLDER, Heading, VerifiedOp
+from tracemill.capture_records import FAILED_OP_KEY, FAILED_OPS_FOLDER, Heading, VerifiedOp
 
 MOST_SAVED_OPS = 20
 

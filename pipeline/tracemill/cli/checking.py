@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from tracemill.cli.options import LakeOption
-from tracemill.units import plural
+from tracemill.display.units import plural
 
 MOST_RUNS = 5
 
@@ -20,7 +20,7 @@ def check(
 
     Example: tracemill check
     """
-    from tracemill import checking
+    from tracemill.analysis import checking
     from tracemill.cli.terminal import say
 
     result = checking.check(lake, repair=repair)

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from tracemill.analysis.compare.options import DEFAULT_ATOL, DEFAULT_RTOL, PRECISIONS, CompareOptions
 from tracemill.cli.completion import run_names
 from tracemill.cli.options import JobsOption, LakeOption, MemoryLimitOption, SchedulerOption
-from tracemill.compare.options import DEFAULT_ATOL, DEFAULT_RTOL, PRECISIONS, CompareOptions
 
 
 def compare(
@@ -69,10 +69,10 @@ def compare(
 
     Example: tracemill compare distilgpt2_fp32 distilgpt2_fault
     """
+    from tracemill.analysis.compare import command
+    from tracemill.analysis.compare.mapping import read_mapping
     from tracemill.cli.tradeoffs import print_tradeoffs
     from tracemill.cli.verdict import Verdict
-    from tracemill.compare import command
-    from tracemill.compare.mapping import read_mapping
     from tracemill.lake.database import Database
     from tracemill.lake.store import Store
 

@@ -9,10 +9,10 @@ from typer import Argument, Exit, Option
 
 from tracemill.cli.completion import run_names
 from tracemill.cli.options import LakeOption, MemoryLimitOption
-from tracemill.units import shortened_apart
+from tracemill.display.units import shortened_apart
 
 if TYPE_CHECKING:
-    from tracemill.diff import Diff
+    from tracemill.analysis.diff import Diff
     from tracemill.lake.database import Row
 
 

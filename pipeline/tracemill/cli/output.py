@@ -18,7 +18,7 @@ from tracemill.cli.sql_input import statements
 from tracemill.cli.terminal import plain, print_table, tell
 from tracemill.errors import QueryError, UsageError, unknown_name
 from tracemill.lake.database import Database
-from tracemill.outputs import drafted
+from tracemill.storage.outputs import drafted
 
 TABLE_ROWS = 200
 

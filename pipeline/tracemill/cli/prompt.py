@@ -18,11 +18,11 @@ from tracemill.cli.options import OutputFormat
 from tracemill.cli.output import write_typed_query
 from tracemill.cli.sql_input import is_complete, statements
 from tracemill.cli.terminal import complain, print_definitions, tell
+from tracemill.display.units import plural
 from tracemill.errors import TracemillError, UsageError, unknown_name
 from tracemill.lake.catalog import public_views
 from tracemill.lake.database import Database
 from tracemill.lake.explanations import views_in
-from tracemill.units import plural
 
 _COMMANDS = (".help", ".quit", ".runs", ".views")
 _HELP = {

@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 from tracemill.errors import UsageError
-from tracemill.text import decoded
+from tracemill.storage.text import decoded
 
 
 def given_sql(argument: str | None, file: Path | None) -> str | None:

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from tracemill.analysis.compare.command import compare
+from tracemill.analysis.compare.options import CompareOptions
 from tracemill.cli.run_pairs import split_pair
 from tracemill.cli.summary import print_findings, print_summaries
 from tracemill.cli.terminal import complain, say, tell
 from tracemill.cli.tradeoffs import print_tradeoffs
 from tracemill.cli.verdict import Verdict
-from tracemill.compare.command import compare
-from tracemill.compare.options import CompareOptions
 from tracemill.errors import TracemillError
 from tracemill.lake.database import Database, Row
 from tracemill.lake.store import Store

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tracemill.cli.terminal import print_rows, say, tell
+from tracemill.display.units import duration, figure, iteration_time, plural, shortened_apart, size
 from tracemill.lake.database import Database, Row
-from tracemill.units import duration, figure, iteration_time, plural, shortened_apart, size
 
 MOST_RUNS = 30
 MOST_FINDINGS = 20

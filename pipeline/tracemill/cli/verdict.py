@@ -3,8 +3,8 @@
 import math
 
 from tracemill.cli.terminal import print_rows, say, tell
+from tracemill.display.units import plural
 from tracemill.lake.database import Database, Row
-from tracemill.units import plural
 
 NEIGHBOURS = 3
 EXAMPLES = 3

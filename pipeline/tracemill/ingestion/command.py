@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from tracemill.cluster import ClusterError, require_scheduler
 from tracemill.errors import UsageError
+from tracemill.execution.choice import choose_executor, cores_per_task, require_jobs
+from tracemill.execution.cluster import ClusterError, require_scheduler
+from tracemill.execution.workers import WorkerDied
 from tracemill.ingestion.commit import Committer
 from tracemill.ingestion.discovery import discover
 from tracemill.ingestion.naming import assign_runs, find_roots
@@ -16,7 +18,6 @@ from tracemill.ingestion.plan import Plan, WhenGone, plan_run
 from tracemill.ingestion.task import ReadResult, ReadTask, read_source
 from tracemill.lake.manifest import printable
 from tracemill.lake.store import LakePath, Store
-from tracemill.workers import WorkerDied, choose_executor, cores_per_task, require_jobs
 
 PathName = str | os.PathLike[str]
 

@@ -10,15 +10,15 @@ from typing import Any
 from tracemill.errors import BadInputError, TracemillError
 from tracemill.ingestion.unread import NSIGHT, packing_advice
 from tracemill.ingestion.walking import PassedOver, Tree
-from tracemill.readers.archives import is_tar
-from tracemill.readers.compression import compression_of
-from tracemill.readers.files import InputFile, Probe
 from tracemill.readers.format import Bundle, Format, Refusal, Source, below, each_alone
 from tracemill.readers.json_text import is_json, is_json_scalar
-from tracemill.readers.members import ZIP_MAGIC
 from tracemill.readers.qaic import verifier
 from tracemill.readers.registry import FORMATS, REGISTRY
-from tracemill.readers.s3 import CONNECTIONS, S3File
+from tracemill.storage.archives import is_tar
+from tracemill.storage.compression import compression_of
+from tracemill.storage.files import InputFile, Probe
+from tracemill.storage.members import ZIP_MAGIC
+from tracemill.storage.s3 import CONNECTIONS, S3File
 
 MAX_ARCHIVE_DEPTH = 3
 

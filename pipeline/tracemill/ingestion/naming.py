@@ -14,8 +14,8 @@ from tracemill.ingestion.discovery import is_archive
 from tracemill.ingestion.unread import url_advice
 from tracemill.ingestion.walking import archive_above, contents_of, is_lake
 from tracemill.lake.manifest import Manifest, printable
-from tracemill.readers.files import InputFile, Probe
-from tracemill.readers.s3 import SCHEME, S3File, S3Path, find_object, list_objects
+from tracemill.storage.files import InputFile, Probe
+from tracemill.storage.s3 import SCHEME, S3File, S3Path, find_object, list_objects
 
 _CONTROL = re.compile(r"[\0-\x1f\x7f-\x9f]")
 _EXTENSIONS = re.compile(r"(?<=.)(?:\.pt\.trace|\.trace)?(?:\.[A-Za-z]\w*)?(?:\.gz|\.zst|\.tmp)?$")

@@ -16,7 +16,7 @@ from tracemill.ingestion.walking import archive_above
 from tracemill.lake.checksums import damaged_files
 from tracemill.lake.manifest import SourceRecord, digest, printable
 from tracemill.readers.format import Format, Source
-from tracemill.readers.s3 import SCHEME
+from tracemill.storage.s3 import SCHEME
 
 WhenGone = Literal["keep", "append", "mirror"]
 

@@ -10,7 +10,7 @@ from tracemill.ingestion.task import STAMPS_FILE, ReadTask, read_source, stamps_
 from tracemill.lake.manifest import SourceRecord, printable
 from tracemill.lake.store import Store
 from tracemill.readers.format import Source
-from tracemill.readers.s3 import SCHEME, S3Path
+from tracemill.storage.s3 import SCHEME, S3Path
 
 
 def restore(store: Store, record: SourceRecord) -> None:

@@ -2,8 +2,8 @@
 
 import re
 
-from tracemill.readers.files import Probe
 from tracemill.readers.format import Refusal
+from tracemill.storage.files import Probe
 
 _RECORD_AGAIN = "for a trace that tracemill reads, record the job with torch.profiler"
 

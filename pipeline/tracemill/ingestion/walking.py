@@ -11,9 +11,9 @@ from typing import Any, Literal
 
 from tracemill.errors import BadInputError
 from tracemill.lake.store import MANIFEST_FILE, VIEWS_FILE
-from tracemill.readers.archives import Contents, list_archive
-from tracemill.readers.files import InputFile
-from tracemill.readers.s3 import S3File, S3Path, find_object, list_objects
+from tracemill.storage.archives import Contents, list_archive
+from tracemill.storage.files import InputFile
+from tracemill.storage.s3 import S3File, S3Path, find_object, list_objects
 
 _TOOL_FOLDERS = frozenset({".git", ".venv", ".ipynb_checkpoints", "__pycache__", "__MACOSX"})
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from tracemill.lake.quoting import sql_text
-from tracemill.rules import Rule, Rules
+from tracemill.lake.rules import Rule, Rules
 
 _NOT_COMPUTE = ("communication", "copy", "fill", "wait")
 _KERNEL = "name, namespace, template"

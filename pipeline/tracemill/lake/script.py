@@ -12,10 +12,10 @@ from tracemill.lake.catalog import all_views
 from tracemill.lake.macros import rule_macros
 from tracemill.lake.manifest import Manifest, SourceRecord, digest
 from tracemill.lake.quoting import sql_text
+from tracemill.lake.rules import load_rules
 from tracemill.lake.schema import TABLES, Table
 from tracemill.lake.schema.tensors import VALUE_TABLES
 from tracemill.lake.sources import visible_sources
-from tracemill.rules import load_rules
 
 _HEADING = "-- Written by tracemill at every commit. From this folder: duckdb -init views.sql"
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, tee
 
 from tracemill.errors import BadInputError
-from tracemill.readers.files import InputFile
+from tracemill.storage.files import InputFile
 
 _DELIMITERS = ",;\t|"
 _MISSING = frozenset({"", "n/a", "#n/a", "na"})

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, Protocol
 
 from tracemill.errors import BadInputError
-from tracemill.readers.files import InputFile, Probe
+from tracemill.storage.files import InputFile, Probe
 
 if TYPE_CHECKING:
     from tracemill.readers.sink import Sink

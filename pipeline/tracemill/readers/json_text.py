@@ -5,7 +5,7 @@ import re
 import msgspec
 
 from tracemill.errors import BadInputError
-from tracemill.readers.files import Probe
+from tracemill.storage.files import Probe
 
 # Python writes these, though JSON does not have them.
 _NONFINITE = re.compile(rb"NaN|-?Infinity")

@@ -7,7 +7,7 @@ from typing import Any
 
 from tracemill.lake.manifest import Diagnostic, FailedFile, Part, Severity, digest, printable
 from tracemill.lake.tables import TableWriter
-from tracemill.readers.files import InputFile
+from tracemill.storage.files import InputFile
 
 
 class Sink:

@@ -2,7 +2,7 @@
 
 import altair as alt
 
-from tracemill.diff import Diff, ops_sql
+from tracemill.analysis.diff import Diff, ops_sql
 from tracemill.report.chart import Chart, Drawing
 from tracemill.report.drawing import BLUE, GREEN, GREY, ORANGE, RED, bars, colours, known, labelled, rescaled, text
 

@@ -14,7 +14,7 @@ import altair as alt
 
 from tracemill.errors import UsageError
 from tracemill.lake.database import Row
-from tracemill.outputs import drafted
+from tracemill.storage.outputs import drafted
 
 if TYPE_CHECKING:
     import polars as pl

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from tracemill.diff import diff
+from tracemill.analysis.diff import diff
 from tracemill.errors import TracemillError, UsageError, unknown_name
 from tracemill.lake.database import Database
 from tracemill.lake.quoting import sql_text

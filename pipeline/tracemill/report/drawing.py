@@ -7,9 +7,9 @@ from typing import Any
 
 import altair as alt
 
+from tracemill.display.units import DURATIONS, SIZES, shortened, shortened_apart
 from tracemill.lake.database import Row
 from tracemill.report.chart import ROWS
-from tracemill.units import DURATIONS, SIZES, shortened, shortened_apart
 
 WIDTH, HEIGHT = 680, 240
 BLUE, ORANGE, GREEN, RED, GREY = "#3572b0", "#e69f00", "#009e73", "#cf2e2e", "#b4bcc6"

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
-from tracemill.diff import Diff, diff
+from tracemill.analysis.diff import Diff, diff
+from tracemill.display.units import figure, iteration_time, plural
 from tracemill.lake.database import Database, Row
-from tracemill.outputs import drafted
 from tracemill.report.changes import diff_chart
 from tracemill.report.chart import Chart
 from tracemill.report.charts import COMPARISON_CHARTS, RUN_CHARTS, Subject, make_charts
 from tracemill.report.tables import MOST_ROWS, TEMPLATES, Table, problem_rows, run_rows
 from tracemill.report.vega import vega_script
-from tracemill.units import figure, iteration_time, plural
+from tracemill.storage.outputs import drafted
 
 DEFAULT_NAME = "report.html"
 # With Vega's 0.9 MB and the tables, this keeps a page under 5 MB.

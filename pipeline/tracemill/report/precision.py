@@ -4,6 +4,7 @@ import math
 
 import altair as alt
 
+from tracemill.display.units import for_people, shortened
 from tracemill.lake.database import Row
 from tracemill.report.chart import ChartKind, Drawing
 from tracemill.report.drawing import (
@@ -21,7 +22,6 @@ from tracemill.report.drawing import (
     rescaled,
     text,
 )
-from tracemill.units import for_people, shortened
 
 _COMPARISON = ("reference_run", "target_run")
 _STATES = {"measured": BLUE, "exact": GREEN, "NaN or infinity": ORANGE, "first divergence": RED}

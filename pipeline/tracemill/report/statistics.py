@@ -2,10 +2,10 @@
 
 import altair as alt
 
+from tracemill.display.units import shortened
 from tracemill.lake.database import Row
 from tracemill.report.chart import ChartKind, Drawing
 from tracemill.report.drawing import GREY, RED, WHOLE_NUMBERS, canvas, known, number, text
-from tracemill.units import shortened
 
 
 def _draw(found: list[Row]) -> Drawing:

@@ -6,8 +6,8 @@ from pathlib import PurePath
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from tracemill.display.units import for_people, heading, shortened
 from tracemill.lake.database import Database, Row
-from tracemill.units import for_people, heading, shortened
 
 TEMPLATES = Environment(
     loader=PackageLoader("tracemill.report"),

@@ -5,6 +5,7 @@ from typing import Any
 
 import altair as alt
 
+from tracemill.display.units import shortened, size
 from tracemill.lake.database import Row
 from tracemill.report.chart import ChartKind, Drawing
 from tracemill.report.drawing import (
@@ -24,7 +25,6 @@ from tracemill.report.drawing import (
     rescaled,
     text,
 )
-from tracemill.units import shortened, size
 
 _MOST_BARS = 24
 

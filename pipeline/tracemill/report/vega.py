@@ -6,8 +6,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from tracemill.errors import TracemillError
-from tracemill.outputs import drafted
 from tracemill.report.chart import VEGA_LITE_VERSION
+from tracemill.storage.outputs import drafted
 
 
 def vega_script() -> str:

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePath
 
-from tracemill.readers.captured.records import FAILED_OP_KEY, FAILED_OPS_FOLDER, LAYER_KEY
-from tracemill.readers.files import InputFile, Probe
+from tracemill.capture_records import FAILED_OP_KEY, FAILED_OPS_FOLDER, LAYER_KEY
 from tracemill.readers.format import Bundle, Format, Refusal, Surroundings, by_folder
+from tracemill.storage.files import InputFile, Probe
 
 
 def _has_metadata(key: str) -> Callable[[Probe], bool]:

@@ -7,15 +7,15 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import asdict
 
+from tracemill.capture_records import LAYER_KEY, Heading, Layer, Statistics, VerifiedOp
 from tracemill.errors import BadInputError
 from tracemill.lake.manifest import printable
 from tracemill.lake.schema.tensors import TENSOR_QUANTISATION, TENSOR_STATS, VERIFIED_OPS
-from tracemill.readers.captured.records import LAYER_KEY, Heading, Layer, Statistics, VerifiedOp
-from tracemill.readers.files import InputFile
 from tracemill.readers.format import Source
 from tracemill.readers.sink import Sink
 from tracemill.readers.tensors.safetensors import open_tensors
 from tracemill.readers.tensors.writer import TensorWriter
+from tracemill.storage.files import InputFile
 
 Record = TypeVar("Record")
 

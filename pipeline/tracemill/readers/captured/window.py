@@ -2,7 +2,7 @@
 
 import msgspec
 
-from tracemill.readers.captured.records import Window
+from tracemill.capture_records import Window
 from tracemill.readers.sink import Sink
 
 

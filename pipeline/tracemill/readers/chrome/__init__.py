@@ -2,9 +2,9 @@
 
 import re
 
-from tracemill.readers.files import Probe
 from tracemill.readers.format import Format, Refusal
 from tracemill.readers.ranks import ranks_in_paths
+from tracemill.storage.files import Probe
 
 MAX_HEADER_BYTES = 64 << 20
 

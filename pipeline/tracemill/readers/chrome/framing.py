@@ -15,8 +15,8 @@ from tracemill.readers.chrome import MAX_HEADER_BYTES
 from tracemill.readers.chrome.events import Event, decode_events
 from tracemill.readers.chrome.header import Header, parse_members
 from tracemill.readers.chrome.repair import REPAIRS, HopelessError, IncompleteError, Repairer, TooDeepError
-from tracemill.readers.files import CutOffError
 from tracemill.readers.sink import Sink
+from tracemill.storage.files import CutOffError
 
 MAX_EVENT_BYTES = 64 << 20
 # The decoded events of this much text stay in the processor's cache.

@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 
 from tracemill.errors import BadInputError
+from tracemill.execution.workers import Processes
 from tracemill.readers.chrome.columns import record_batches
 from tracemill.readers.chrome.framing import TraceStream, UnescapedBackslashError
 from tracemill.readers.chrome.header import Header
 from tracemill.readers.chrome.repair import REPAIRS
-from tracemill.readers.files import BLOCK_BYTES, InputFile
 from tracemill.readers.sink import Sink
-from tracemill.workers import Processes
+from tracemill.storage.files import BLOCK_BYTES, InputFile
 
 # A helper process takes as long to start as reading this much does.
 HELPER_START_BYTES = 48 << 20

@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tracemill.capture_records import TRACE_KEY
 from tracemill.errors import BadInputError
 from tracemill.lake.schema.traces import TRACE_EVENTS, TRACE_HEADERS
-from tracemill.readers.captured.records import TRACE_KEY
 from tracemill.readers.captured.window import describe_window
 from tracemill.readers.chrome.ascend import Ascend, hardware_pid
 from tracemill.readers.chrome.facts import Facts

@@ -7,7 +7,7 @@ from typing import Any
 
 from tracemill.errors import BadInputError
 from tracemill.lake.values import Quantisation
-from tracemill.readers.files import InputFile
+from tracemill.storage.files import InputFile
 
 _CHANNELS_LAST = ("NWC", "NHWC", "NDHWC")
 _CHANNELS_FIRST = (None, "NCW", "NCHW", "NCDHW")

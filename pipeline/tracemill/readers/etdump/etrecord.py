@@ -9,8 +9,8 @@ from zipfile import BadZipFile, ZipFile
 
 from tracemill.errors import BadInputError
 from tracemill.lake.values import Quantisation
-from tracemill.readers.files import MAX_DOCUMENT_BYTES, InputFile
-from tracemill.readers.zips import open_member
+from tracemill.storage.files import MAX_DOCUMENT_BYTES, InputFile
+from tracemill.storage.zips import open_member
 
 _GRAPH = "edge_dialect_exported_program"
 _ZIP_ERRORS = (BadZipFile, EOFError, OSError, RuntimeError, zlib.error)

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tracemill.errors import BadInputError
-from tracemill.readers.files import InputFile, Probe
 from tracemill.readers.format import Bundle, Surroundings
+from tracemill.storage.files import InputFile, Probe
 
 ENCODINGS_FILE = "encodings.json"
 

@@ -14,9 +14,9 @@ from tracemill.readers.etdump.etrecord import Method, read_methods
 from tracemill.readers.etdump.finding import kind_of
 from tracemill.readers.etdump.programs import DELEGATE_CALL, KERNEL_PREFIX, Calls, Program, identify
 from tracemill.readers.etdump.tensors import choose_buffer, store_tensors
-from tracemill.readers.files import InputFile
 from tracemill.readers.format import Source
 from tracemill.readers.sink import Sink
+from tracemill.storage.files import InputFile
 
 _T = TypeVar("_T")
 

@@ -14,11 +14,11 @@ from tracemill.readers.etdump.encodings import Encoding
 from tracemill.readers.etdump.finding import ENCODINGS_FILE, is_named_like_buffer
 from tracemill.readers.etdump.naming import Named, Namer
 from tracemill.readers.etdump.programs import Program
-from tracemill.readers.files import InputFile
 from tracemill.readers.format import Source
 from tracemill.readers.sink import Sink
 from tracemill.readers.tensors.blocks import element_count, extent, strided, transposed
 from tracemill.readers.tensors.writer import Tensor, TensorWriter
+from tracemill.storage.files import InputFile
 
 _DTYPES = {
     **dict(enumerate(("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"))),

@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tracemill.errors import BadInputError
-from tracemill.readers.files import HEAD_BYTES, InputFile, Probe
 from tracemill.readers.format import Bundle, Format, Refusal, Surroundings, by_folder
 from tracemill.readers.json_text import is_json
 from tracemill.readers.onnx.wire import read_header, starts_like_tensor
+from tracemill.storage.files import HEAD_BYTES, InputFile, Probe
 
 _TEST_DATA_NAME = re.compile(r"(?:input|output)_[0-9]+\.pb")
 _RUN_RESULTS = re.compile(rb'\{\s*"lst"\s*:\s*\[\s*\[\s*"|\{\s*"polygraphy_class"\s*:\s*"RunResults"')

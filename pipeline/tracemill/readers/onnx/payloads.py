@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import IO
 
 from tracemill.errors import BadInputError
-from tracemill.readers.files import BLOCK_BYTES, MAX_DOCUMENT_BYTES
+from tracemill.storage.files import BLOCK_BYTES, MAX_DOCUMENT_BYTES
 
 _OPENING = re.compile(rb'"(?:array|tensor)"\s{0,64}:\s{0,256}"')
 _LONGEST_OPENING = 512

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from tracemill.errors import BadInputError
-from tracemill.readers.files import BLOCK_BYTES
 from tracemill.readers.format import Source
 from tracemill.readers.onnx.payloads import Payloads
 from tracemill.readers.pytorch.load import add_torch_file
@@ -14,7 +13,8 @@ from tracemill.readers.sink import Sink
 from tracemill.readers.tensors.naming import places
 from tracemill.readers.tensors.npy import load_npy
 from tracemill.readers.tensors.writer import TensorWriter
-from tracemill.readers.zips import open_member, open_zip
+from tracemill.storage.files import BLOCK_BYTES
+from tracemill.storage.zips import open_member, open_zip
 
 _TIMESTAMP = re.compile(r"-[0-9]+/[0-9]+/[0-9]+-[0-9]+:[0-9]+:[0-9]+$")
 

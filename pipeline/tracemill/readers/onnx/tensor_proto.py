@@ -9,13 +9,13 @@ import numpy as np
 
 from tracemill.errors import BadInputError
 from tracemill.lake.values import Array, numpy_dtype
-from tracemill.readers.files import BLOCK_BYTES, InputFile
 from tracemill.readers.format import Source
 from tracemill.readers.onnx import wire
 from tracemill.readers.sink import Sink
 from tracemill.readers.tensors.blocks import contiguous, element_count
 from tracemill.readers.tensors.naming import places
 from tracemill.readers.tensors.writer import Tensor, TensorWriter
+from tracemill.storage.files import BLOCK_BYTES, InputFile
 
 # Each type, and the field that holds its values when `raw_data` does not.
 _TYPES = {

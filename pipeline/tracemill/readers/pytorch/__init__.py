@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
-from tracemill.readers.files import InputFile, Probe
 from tracemill.readers.format import Bundle, Format, Refusal, Surroundings, by_folder
 from tracemill.readers.json_text import is_json
+from tracemill.storage.files import InputFile, Probe
 
 MSPROBE_INDEX = "dump.json"
 MSPROBE_TENSORS = "dump_tensor_data"

@@ -9,9 +9,9 @@ from isal import isal_zlib
 
 from tracemill.errors import BadInputError
 from tracemill.lake.values import numpy_dtype
-from tracemill.readers.files import BLOCK_BYTES
 from tracemill.readers.pytorch.inert_pickle import Global, parse
-from tracemill.readers.zips import open_member, open_zip
+from tracemill.storage.files import BLOCK_BYTES
+from tracemill.storage.zips import open_member, open_zip
 
 MAX_INFLATED_PICKLE_BYTES = 256 << 20
 

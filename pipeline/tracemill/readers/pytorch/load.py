@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import IO, Any
 
 from tracemill.errors import BadInputError
-from tracemill.readers.files import InputFile
 from tracemill.readers.format import Source
 from tracemill.readers.pytorch.archive import open_archive
 from tracemill.readers.pytorch.inert_pickle import Call
@@ -16,6 +15,7 @@ from tracemill.readers.pytorch.tree import MAX_DEPTH, Keys, find_tensors
 from tracemill.readers.sink import Sink
 from tracemill.readers.tensors.naming import Place, places
 from tracemill.readers.tensors.writer import READ_ERRORS, TensorWriter
+from tracemill.storage.files import InputFile
 
 
 class TorchFile:

@@ -13,7 +13,6 @@ import numpy as np
 
 from tracemill.errors import BadInputError
 from tracemill.lake.values import Array, Quantisation, numpy_dtype
-from tracemill.readers.files import BLOCK_BYTES
 from tracemill.readers.pytorch.archive import Archive, storage_dtype
 from tracemill.readers.pytorch.inert_pickle import PERSISTENT, Call, Global, Span
 from tracemill.readers.pytorch.tree import is_array
@@ -26,6 +25,7 @@ from tracemill.readers.tensors.blocks import (
     row_major_strides,
 )
 from tracemill.readers.tensors.writer import Tensor
+from tracemill.storage.files import BLOCK_BYTES
 
 # Views can repeat a storage without end. A file may expand to this many elements, plus some for each of its bytes.
 FREE_ELEMENTS = 1 << 28

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from tracemill.errors import BadInputError
 from tracemill.readers.chrome import CHROME_TRACE, MAX_HEADER_BYTES
-from tracemill.readers.files import BLOCK_BYTES, Probe
 from tracemill.readers.format import Format, Refusal
 from tracemill.readers.json_text import is_json
 from tracemill.readers.qaic import configuration, verifier
+from tracemill.storage.files import BLOCK_BYTES, Probe
 
 _STATISTICS_HEADER = re.compile(rb"(?:^|[\r\n])[ \t]*core\s+ucycles\s+ucycles\(%\)")
 _LATENCY_HEADER = re.compile(

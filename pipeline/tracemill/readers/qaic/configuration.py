@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from tracemill.errors import BadInputError
-from tracemill.readers.files import InputFile, Probe
 from tracemill.readers.format import Source
+from tracemill.storage.files import InputFile, Probe
 
 if TYPE_CHECKING:
     from tracemill.readers.sink import Sink

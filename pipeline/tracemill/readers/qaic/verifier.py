@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from tracemill.lake.manifest import printable
 from tracemill.lake.schema.qaic import QAIC_VERIFIER_FILES
-from tracemill.readers.files import InputFile, Probe
 from tracemill.readers.format import Bundle, Source, Surroundings
+from tracemill.storage.files import InputFile, Probe
 
 if TYPE_CHECKING:
     from tracemill.readers.sink import Sink

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 
-from tracemill.readers.files import Probe
 from tracemill.readers.format import Format, Refusal
 from tracemill.readers.json_text import is_json
+from tracemill.storage.files import Probe
 
 _ARTIFACT_TYPE = re.compile(rb'"artifact_type"\s*:\s*"(\w+)"')
 # Without its header an optrace must still not pass for a Chrome trace, or its cycles would be read as time.

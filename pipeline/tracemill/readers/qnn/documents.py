@@ -5,7 +5,7 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from tracemill.errors import BadInputError
-from tracemill.readers.files import InputFile
+from tracemill.storage.files import InputFile
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 Measure = Annotated[float, msgspec.Meta(ge=0, le=1e15)]

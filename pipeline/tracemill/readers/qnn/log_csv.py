@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from tracemill.errors import BadInputError
 from tracemill.readers.delimited import read_table
-from tracemill.readers.files import InputFile
 from tracemill.readers.format import Source
 from tracemill.readers.qnn.log import HOST_TIME, LINTING, NET_RUN, Block, Figure, parse_value, store
 from tracemill.readers.sink import Sink
+from tracemill.storage.files import InputFile
 
 _HEADINGS = ("Message", "Time", "Unit of Measurement", "Timing Source", "Event Level", "Event Identifier")
 _PHASES = ("init", "compose graphs", "finalize", "execute", "de-init")

@@ -6,11 +6,11 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from tracemill.errors import BadInputError
-from tracemill.readers.files import Probe
 from tracemill.readers.format import Source
 from tracemill.readers.qnn_dumps.finding import is_net
 from tracemill.readers.qnn_dumps.side_files import Description, Graph, read_metadata, read_net
 from tracemill.readers.sink import Sink
+from tracemill.storage.files import Probe
 
 NATIVE_SUFFIX = "_native"
 # Keeps the orders of several graphs apart.

@@ -7,9 +7,9 @@ from functools import cache
 from pathlib import PurePath
 
 from tracemill.errors import BadInputError
-from tracemill.readers.files import InputFile, Probe
 from tracemill.readers.format import Bundle, Surroundings
 from tracemill.readers.json_text import is_json
+from tracemill.storage.files import InputFile, Probe
 
 # How far above the folder that holds `Result_N` to look. Further up, a file is likely to be another model's.
 METADATA_LEVELS = 1

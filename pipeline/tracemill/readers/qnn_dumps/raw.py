@@ -9,7 +9,6 @@ import numpy as np
 
 from tracemill.errors import BadInputError
 from tracemill.lake.values import Quantisation
-from tracemill.readers.files import InputFile
 from tracemill.readers.format import Source
 from tracemill.readers.qnn_dumps.catalogue import NATIVE_SUFFIX, Catalogue
 from tracemill.readers.qnn_dumps.finding import result_folder
@@ -18,6 +17,7 @@ from tracemill.readers.sink import Sink
 from tracemill.readers.tensors.blocks import contiguous, element_count, transposed
 from tracemill.readers.tensors.naming import Place, places
 from tracemill.readers.tensors.writer import Tensor, TensorWriter
+from tracemill.storage.files import InputFile
 
 _DTYPES = {
     **{f"INT_{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},

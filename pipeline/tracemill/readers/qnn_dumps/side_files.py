@@ -11,8 +11,8 @@ import msgspec
 import yaml
 
 from tracemill.errors import BadInputError
-from tracemill.readers.files import InputFile
 from tracemill.readers.yaml_text import load_yaml
+from tracemill.storage.files import InputFile
 
 # A code's high byte is the family. Its low byte is the width in bits, written in hex digits: 0x32 is 32.
 _FAMILIES = {0: "INT", 1: "UINT", 2: "FLOAT", 3: "SFIXED_POINT", 4: "UFIXED_POINT", 5: "BOOL"}

@@ -2,8 +2,8 @@
 
 import re
 
-from tracemill.readers.files import Probe
 from tracemill.readers.format import Format, Refusal
+from tracemill.storage.files import Probe
 
 _STATISTIC = re.compile(rb"\siteration=\d+\s+value=[-\w.,]+[ \t]*(?:[\r\n]|\Z)")
 _LOG_NAME = re.compile(r"nvdlfw_inspect_.*globalrank-\d+\.log")

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from tracemill.errors import BadInputError
 from tracemill.lake.manifest import digest
 from tracemill.lake.schema.tensors import TENSOR_STATS
-from tracemill.readers.files import CutOffError, InputFile, LongLineError
 from tracemill.readers.format import Source
 from tracemill.readers.sink import Sink
 from tracemill.readers.statistics.names import SeriesName, split_name
+from tracemill.storage.files import CutOffError, InputFile, LongLineError
 
 RESOLUTION = 1e-4
 CHUNK_BYTES = 8 << 20

@@ -1,7 +1,7 @@
 """Per-layer tensor dumps. The files of one kind in one folder are one source."""
 
-from tracemill.readers.files import Probe
 from tracemill.readers.format import Format, by_folder
+from tracemill.storage.files import Probe
 
 
 def _is_npz(probe: Probe) -> bool:

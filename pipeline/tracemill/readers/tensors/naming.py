@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tracemill.readers.files import InputFile
 from tracemill.readers.format import Source
+from tracemill.storage.files import InputFile
 
 _ORDER_PREFIX = re.compile(r"([0-9]{1,15})[_-](.+)", re.DOTALL)
 _STEP = re.compile(r"(?:^|[_.-])(?:step|iter|iteration|result)[_=-]?([0-9]{1,15})(?=$|[_.-])", re.IGNORECASE)

@@ -13,7 +13,7 @@ from tracemill.readers.sink import Sink
 from tracemill.readers.tensors.blocks import element_count, row_major_strides, strided
 from tracemill.readers.tensors.naming import places
 from tracemill.readers.tensors.writer import Tensor, TensorWriter
-from tracemill.readers.zips import open_member, open_zip
+from tracemill.storage.zips import open_member, open_zip
 
 MAX_HEADER_BYTES = 10_000
 

@@ -13,10 +13,10 @@ from tracemill.errors import BadInputError
 from tracemill.lake.manifest import printable
 from tracemill.lake.schema.tensors import TENSORS
 from tracemill.lake.values import Array, Quantisation, ValueWriter, storage_for, widen
-from tracemill.readers.files import InputFile
 from tracemill.readers.format import Source
 from tracemill.readers.sink import Sink
 from tracemill.readers.tensors.blocks import element_count
+from tracemill.storage.files import InputFile
 
 # What reading a damaged file, or a damaged member of a zip, can raise.
 READ_ERRORS = (BadInputError, BadZipFile, EOFError, NotImplementedError, PermissionError, FileNotFoundError, zlib.error)

@@ -1,0 +1,1 @@
+"""Ask the views a question, and return a typed answer."""

@@ -1,0 +1,147 @@
+"""Verify a lake, and mend what can be mended."""
+
+from contextlib import closing, suppress
+from dataclasses import dataclass, fields, replace
+
+from tracemill.errors import DamageError, LakeError, TracemillError
+from tracemill.lake.checksums import ABOUT_FILE, is_sealed
+from tracemill.lake.descriptions import is_described, rebuilt_manifest, run_files
+from tracemill.lake.manifest import ComparisonRecord, Manifest, SourceRecord
+from tracemill.lake.store import MANIFEST_FILE, VIEWS_FILE, LakePath, Store
+
+
+@dataclass(frozen=True)
+class Problem:
+    # Relative to the lake.
+    path: str
+    cause: str
+    # The runs whose data or comparisons it touches.
+    runs: tuple[str, ...]
+    # After a repair: why this could not be mended.
+    obstacle: str | None = None
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    # What is damaged now.
+    problems: list[Problem]
+    repaired: list[Problem]
+    # Data folders that could only be tried for being readable, since an older release wrote them.
+    without_checksums: int = 0
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+def check(lake: LakePath = None, *, repair: bool = False) -> CheckResult:
+    """Verify the manifest, every stored file and `views.sql`. Damage is reported in the result, and raises nothing.
+
+    With `repair`, rebuild what can be rebuilt, and read damaged sources again from dumps that have not changed.
+    Nothing that cannot be replaced is deleted.
+    """
+    store = Store(lake)
+    before = _examine(store)
+    if not repair:
+        return before
+    obstacles = _repair(store, before.problems)
+    after = _examine(store)
+    left = {problem.path for problem in after.problems}
+    return replace(
+        after,
+        problems=[replace(each, obstacle=obstacles.get(each.path.rpartition("/")[0])) for each in after.problems],
+        repaired=[problem for problem in before.problems if problem.path not in left],
+    )
+
+
+def _examine(store: Store) -> CheckResult:
+    with store.reading():
+        try:
+            manifest, problems = store.read_between_commits(lambda manifest: _stale_listings(store, manifest))
+        except DamageError as error:
+            if not store.has_data() and not (store.root / VIEWS_FILE).exists():
+                raise LakeError(f"{error.args[0]} Nothing else in that folder belongs to a lake.") from None
+            manifest = rebuilt_manifest(store.root)
+            problems = [Problem(MANIFEST_FILE, error.args[0].rstrip("."), tuple(sorted(manifest.runs)))]
+        for record in manifest.stored():
+            causes = store.damaged_files(record)
+            if record.checksums and not is_described(store.root / record.folder):
+                causes[ABOUT_FILE] = "it is missing or has changed"
+            runs = (record.run,) if isinstance(record, SourceRecord) else (record.reference, record.target)
+            problems += [Problem(f"{record.folder}/{name}", cause, runs) for name, cause in causes.items()]
+    return CheckResult(problems, [], sum(not record.checksums for record in manifest.stored()))
+
+
+def _stale_listings(store: Store, manifest: Manifest) -> list[Problem]:
+    """The files that restate the manifest, and no longer agree with it."""
+
+    def content(path: str) -> bytes:
+        with suppress(OSError):
+            return (store.root / path).read_bytes()
+        return b""
+
+    problems = []
+    if is_sealed(content(MANIFEST_FILE)):
+        has_views = store.has_current_views(manifest)
+        for (path, text), run in zip(run_files(manifest).items(), manifest.runs, strict=True):
+            problems += [Problem(path, "it is missing or has changed", (run,))] * (content(path) != text)
+    else:
+        has_views = _lists_exactly(content(VIEWS_FILE), manifest)
+    if not has_views:
+        cause = "it is missing, has changed or is behind the manifest"
+        problems.append(Problem(VIEWS_FILE, cause, tuple(sorted(manifest.runs))))
+    return problems
+
+
+def _lists_exactly(script: bytes, manifest: Manifest) -> bool:
+    """An older lake's `views.sql` has no seal, so it must parse and name the manifest's files."""
+    import duckdb
+
+    files = [f"{r.folder}/{name}" for r in manifest.stored() for names in r.tables.values() for name in names]
+    try:
+        duckdb.extract_statements(text := script.decode())
+    except (duckdb.Error, UnicodeError):
+        return False
+    has_all = "raw_sources" in text and all(f"'{file}'" in text for file in files)
+    return has_all and "-- Seal: " not in text and text.count(".parquet'") == len(files)
+
+
+def _repair(store: Store, problems: list[Problem]) -> dict[str, str]:
+    """Return, for each folder that stays damaged, the reason."""
+    from tracemill.ingestion.restoring import restore
+
+    if any(problem.path == MANIFEST_FILE for problem in problems):
+        store.rebuild()
+    store.sweep()
+    manifest, obstacles = store.read(), {}
+    damaged = {problem.path.rpartition("/")[0] for problem in problems}
+    for record in manifest.stored():
+        try:
+            if record.folder in damaged and not store.damaged_files(record):
+                store.describe(record)
+            elif record.folder in damaged and isinstance(record, SourceRecord):
+                restore(store, record)
+        except TracemillError as error:
+            obstacles[record.folder] = str(error)
+    # A source that was read again by a newer reader has retired its comparisons.
+    sound = {each.folder for each in store.read().comparisons if not store.damaged_files(each)}
+    for comparison in manifest.comparisons:
+        try:
+            if comparison.folder not in sound:
+                _compare_again(store, comparison)
+        except TracemillError as error:
+            obstacles[comparison.folder] = f"it cannot be computed again: {error.args[0]}"
+    store.sweep()
+    return obstacles
+
+
+def _compare_again(store: Store, record: ComparisonRecord) -> None:
+    from tracemill.analysis.compare.command import compare
+    from tracemill.analysis.compare.options import CompareOptions
+    from tracemill.lake.database import Database
+
+    options = CompareOptions(
+        **{f.name: record.options[f.name] for f in fields(CompareOptions) if f.name in record.options}
+    )
+    with closing(Database(store, list(record.run_versions))) as database:
+        compare(database, record.reference, record.target, options, None)

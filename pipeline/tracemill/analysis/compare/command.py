@@ -1,0 +1,139 @@
+"""The `compare` call."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+
+from tracemill.analysis.compare.measure import MeasureTask, Row, error_share, measure
+from tracemill.analysis.compare.options import CompareOptions
+from tracemill.analysis.compare.pairing import Pair, pair_tensors, unmatched_entries
+from tracemill.errors import LakeError, TracemillError, UsageError
+from tracemill.execution.choice import choose_executor, require_jobs
+from tracemill.execution.workers import WorkerDied
+from tracemill.lake.checksums import checksums_of
+from tracemill.lake.database import Database
+from tracemill.lake.manifest import ComparisonRecord
+from tracemill.lake.schema.tensors import PAIR_DETAILS, TENSOR_PAIRS
+from tracemill.lake.tables import TableWriter
+from tracemill.lake.tensors import StoredTensor, stored_tensors
+
+TASK_VALUES = 1 << 24
+# Comparing a value costs about a tenth of what reading a byte of a trace does.
+_VALUES_A_BYTE = 10
+# Error energies: over the signal's, and over the target's.
+_UNRELATED_SHARE = 0.1
+_WORSE_BASELINE = 10
+
+
+def compare(
+    database: Database,
+    reference: str,
+    target: str,
+    options: CompareOptions,
+    jobs: int | None,
+    scheduler: str | None = None,
+) -> None:
+    """Compute and commit the comparison, in place of any earlier one of the same two runs."""
+    require_jobs(jobs)
+    if options.baseline in (reference, target):
+        raise UsageError("--baseline takes a third run: a healthy one in the target's precision.")
+    store = database.store
+    store.sweep()
+    runs = [reference, target, *filter(None, [options.baseline])]
+    with database.current(), store.workspace() as workspace:
+        for run in filter(None, (options.reference_timing, options.target_timing)):
+            database.require_run(run)
+        versions = {run: database.manifest.run_version(run) for run in runs}
+        tensors = {run: _tensors_of(database, run) for run in runs}
+
+        def paired_with(run: str) -> list[Pair]:
+            pairs = pair_tensors(tensors[reference], tensors[run], options.mapping)
+            if not any(pair.reference and pair.targets for pair in pairs):
+                raise TracemillError(
+                    f"No tensor of '{reference}' has a partner in '{run}' with the same name, step and rank.\n"
+                    f"  {reference}: {_examples(tensors[reference])}\n  {run}: {_examples(tensors[run])}\n"
+                    "If only the names differ, give a file of pairs with --map."
+                )
+            return pairs
+
+        pairs = paired_with(target)
+        rows = _measure_all(pairs, options, workspace, jobs, scheduler)
+        baseline_rows = []
+        if options.baseline:
+            baseline_rows = _measure_all(paired_with(options.baseline), options, workspace, jobs, scheduler)
+            _require_healthy(options.baseline, baseline_rows, rows)
+        stored = asdict(options) | {"unmatched_mapping": unmatched_entries(pairs, options.mapping)}
+        staged = workspace / "comparison"
+        tables = _write(staged, rows, baseline_rows)
+        record = ComparisonRecord(reference, target, stored, versions, tables, checksums_of(staged))
+        with store.transaction() as manifest:
+            if not manifest.is_current(record):
+                raise LakeError(f"'{reference}' or '{target}' changed during the comparison. Compare them again.")
+            store.place(staged, record)
+            manifest.comparisons = [c for c in manifest.comparisons if c.comparison_id != record.comparison_id]
+            manifest.comparisons.append(record)
+
+
+def _require_healthy(baseline: str, own: list[Row], target: list[Row]) -> None:
+    """A baseline with far larger errors than the target's would excuse anything."""
+    shares = [min(filter(None, map(error_share, rows)), default=0.0) for rows in (own, target)]
+    if shares[0] > max(_UNRELATED_SHARE, _WORSE_BASELINE * shares[1]):
+        raise TracemillError(
+            f"No tensor of the baseline '{baseline}' is near the reference's. Did it have another input?"
+        )
+
+
+def _write(folder: Path, rows: list[Row], baseline_rows: list[Row]) -> dict[str, list[str]]:
+    def tensor_of(row: Row) -> tuple[object, object]:
+        return row.get("reference_source_id"), row.get("reference_tensor_id")
+
+    healthy: dict[tuple[object, object], dict[object, Row]] = {}
+    for row in baseline_rows:
+        if row["status"] == "compared":
+            healthy.setdefault(tensor_of(row), {})[row["rank"]] = row
+    folder.mkdir()
+    tables = TableWriter(folder)
+    for pair_id, row in enumerate(rows):
+        tables.add_row(TENSOR_PAIRS, row | {"pair_id": pair_id})
+        if row["status"] == "compared":
+            tables.add_row(PAIR_DETAILS, row | {"pair_id": pair_id, "is_baseline": False})
+            # A baseline of one rank stands for every rank, unless the target holds only a piece.
+            ranks = healthy.get(tensor_of(row), {})
+            own = ranks.get(row["rank"], next(iter(ranks.values()), None))
+            if own and own["finite_count"] == row["finite_count"]:
+                tables.add_row(PAIR_DETAILS, own | {"pair_id": pair_id, "is_baseline": True})
+    return tables.finish()
+
+
+def _tensors_of(database: Database, run: str) -> list[StoredTensor]:
+    if tensors := stored_tensors(database, run):
+        return tensors
+    raise TracemillError(f"Run '{run}' has no tensors. `tracemill show sources --run {run}` lists what it holds.")
+
+
+def _examples(tensors: Sequence[StoredTensor]) -> str:
+    return ", ".join(f"'{tensor.name}' (step {tensor.step or 0}, rank {tensor.rank or 0})" for tensor in tensors[:4])
+
+
+def _measure_all(
+    pairs: list[Pair], options: CompareOptions, scratch: Path, jobs: int | None, scheduler: str | None
+) -> list[Row]:
+    tasks: list[MeasureTask] = []
+    total = filled = 0
+    for pair in pairs:
+        if not tasks or filled >= TASK_VALUES:
+            tasks.append(MeasureTask(len(tasks), [], options, scratch))
+            filled = 0
+        tasks[-1].pairs.append(pair)
+        count = pair.reference.values.count * len(pair.targets) if pair.reference else 0
+        total, filled = total + count, filled + count
+    finished = {}
+    with closing(choose_executor(jobs, total // _VALUES_A_BYTE, scheduler, scratch).run(measure, tasks)) as results:
+        for task, rows in results:
+            if isinstance(rows, WorkerDied):
+                raise TracemillError(f"The comparison stopped: {rows.message}.")
+            finished[task.number] = rows
+    if len(finished) < len(tasks):
+        raise TracemillError("The comparison stopped before it had measured every pair. Nothing was stored.")
+    return [row for number in sorted(finished) for row in finished[number]]

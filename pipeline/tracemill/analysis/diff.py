@@ -1,0 +1,202 @@
+"""What changed in speed between two runs. The figures come from the views; this only sets them side by side."""
+
+from dataclasses import dataclass
+
+from tracemill.display.units import duration, plural
+from tracemill.lake.database import Database, Row
+from tracemill.lake.quoting import sql_text
+
+_USUAL_TIMES = "step_op_times"
+_COLD_TIMES = """(
+    WITH cold AS (SELECT * EXCLUDE (selection), NULL AS marker FROM stg_etdump_step_times WHERE selection = 'cold')
+    FROM cold UNION ALL FROM step_op_times ANTI JOIN cold USING (run, place, op)
+)"""
+_OPS = """
+WITH ops AS MATERIALIZED (
+    SELECT * FROM {times} WHERE run IN ({base}, {new})
+    -- Of several kinds of step, such as prefill and decode: the one that is compared, else the most frequent.
+    QUALIFY marker IS NULL OR marker = arg_max(marker, (marker IS NOT DISTINCT FROM {marker}, steps, marker))
+        OVER (PARTITION BY run)
+),
+sides AS (
+    SELECT
+        place, op,
+        base.calls_per_step AS base_calls, new.calls_per_step AS new_calls,
+        base.mean_ns AS base_ns, new.mean_ns AS new_ns,
+        base.mean_cycles AS base_cycles, new.mean_cycles AS new_cycles,
+        -- Welch's 95% interval for the difference of the means. Over a few steps it is many standard errors wide.
+        base.stddev_ns ** 2 / base.steps AS base_variance, new.stddev_ns ** 2 / new.steps AS new_variance,
+        (base_variance + new_variance) ** 2
+            / nullif(base_variance ** 2 / (base.steps - 1) + new_variance ** 2 / (new.steps - 1), 0) AS freedom,
+        [12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26][floor(freedom + 1e-9)::BIGINT] AS student_t,
+        coalesce(student_t, 1.96 + 2.6 / freedom, 0) * sqrt(base_variance + new_variance) AS noise_ns,
+        if(base_calls IS NULL, 0, base_ns) AS from_ns, if(new_calls IS NULL, 0, new_ns) - from_ns AS change_ns,
+        if(base_calls IS NULL, 0, base_cycles) AS from_cycles,
+        if(new_calls IS NULL, 0, new_cycles) - from_cycles AS change_cycles
+    FROM (SELECT * FROM ops WHERE run = {base}) AS base
+    FULL JOIN (SELECT * FROM ops WHERE run = {new}) AS new USING (place, op)
+)
+SELECT
+    place, op,
+    CASE
+        WHEN base_calls IS NULL THEN 'added'
+        WHEN new_calls IS NULL THEN 'removed'
+        WHEN coalesce(change_ns, change_cycles) IS NULL THEN 'unknown'
+        WHEN coalesce(abs(change_ns) <= greatest(noise_ns, from_ns / 100), abs(change_cycles) <= from_cycles / 100)
+            THEN 'same'
+        WHEN coalesce(change_ns, change_cycles) > 0 THEN 'slower'
+        ELSE 'faster'
+    END AS change,
+    base_calls, new_calls, base_ns, new_ns, change_ns, noise_ns, base_cycles, new_cycles, change_cycles
+FROM sides
+ORDER BY change = 'same', abs(change_ns) DESC NULLS LAST, abs(change_cycles) DESC NULLS LAST, place, op
+"""
+
+_BANDWIDTH = """
+WITH rates AS (
+    SELECT run, collective AS traffic, size_bytes, group_size, median(busbw_gb_s) AS gb_s
+    FROM collectives WHERE busbw_gb_s IS NOT NULL GROUP BY ALL
+    UNION ALL SELECT run, 'copy ' || kind, NULL, NULL, gb_s FROM copy_summary WHERE kind <> 'fill'
+    UNION ALL SELECT run, 'NPU DRAM', NULL, NULL, median(dram_gb_s) FROM npu_summary GROUP BY run
+)
+SELECT
+    traffic, size_bytes, group_size,
+    any_value(gb_s) FILTER (run = $1) AS base_gb_s,
+    any_value(gb_s) FILTER (run = $2) AS new_gb_s,
+    new_gb_s / nullif(base_gb_s, 0) - 1 AS change_share
+FROM rates
+WHERE run IN ($1, $2) AND gb_s IS NOT NULL
+GROUP BY traffic, size_bytes, group_size
+ORDER BY change_share IS NULL, size_bytes DESC NULLS LAST, traffic
+"""
+
+# What can stand for an iteration, best first: a label, the unit, and each step's figure by run and marker.
+_STEPS = "FROM steps WHERE NOT is_stub"
+_END_TO_END = f"SELECT run, marker, e2e_ns AS figure {_STEPS} AND host_ns IS NOT NULL"
+_DEVICE = f"SELECT run, marker, device_ns AS figure {_STEPS}"
+# A cold inference is often several times slower, so it is held against a warm one only if there is nothing else.
+_MEASURES = (
+    ("period", "ns", f"SELECT run, marker, period_ns AS figure {_STEPS} AND is_pipelined"),
+    ("end-to-end time", "ns", f"{_END_TO_END} AND NOT is_cold"),
+    ("device time", "ns", f"{_DEVICE} AND NOT is_cold"),
+    ("cold end-to-end time", "ns", f"{_END_TO_END} AND is_cold"),
+    ("cold device time", "ns", f"{_DEVICE} AND is_cold"),
+    ("end-to-end time, cold against warm", "ns", _END_TO_END),
+    ("device time, cold against warm", "ns", _DEVICE),
+    ("NPU timeline", "cycles", "SELECT run, 'NPU' AS marker, timeline_cycles AS figure FROM npu_summary"),
+)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A figure over a run's steps and ranks."""
+
+    count: int
+    median: float
+    p10: float
+    p90: float
+
+
+@dataclass(frozen=True)
+class IterationChange:
+    marker: str
+    measure: str
+    unit: str
+    base: Spread
+    new: Spread
+
+    @property
+    def slowdown_percent(self) -> float:
+        return 100 * (self.new.median - self.base.median) / self.base.median
+
+    @property
+    def is_within_spread(self) -> bool:
+        """Either median lies among the middle eight tenths of the other run's steps."""
+        return self.base.p10 <= self.new.median <= self.base.p90 or self.new.p10 <= self.base.median <= self.new.p90
+
+    def describe(self) -> list[str]:
+        """The verdict, and an indented line for each run."""
+
+        def shown(value: float) -> str:
+            return duration(value) if self.unit == "ns" else f"{value:,.0f} cycles"
+
+        percent = self.slowdown_percent
+        verdict = "unchanged" if percent == 0 else f"{abs(percent):.1f}% {'slower' if percent > 0 else 'faster'}"
+        if min(self.base.count, self.new.count) < 2:
+            verdict += "; one sample cannot tell that from noise"
+        elif percent and self.is_within_spread:
+            verdict += ", which is within the spread between steps"
+        return [f"Iteration ({self.marker}, median {self.measure}): {verdict}."] + [
+            f"  {label} {shown(side.median)}; p10 to p90 {shown(side.p10)} to {shown(side.p90)}, "
+            f"over {plural(side.count, 'sample')}"
+            for label, side in (("base:", self.base), ("new: ", self.new))
+        ]
+
+
+@dataclass(frozen=True)
+class Diff:
+    base: str
+    new: str
+    # Of several graphs or methods, the one that slowed most.
+    # None if the runs have no measure of an iteration in common; `problem` then says why.
+    iteration: IterationChange | None
+    problem: str | None
+    other_iterations: list[IterationChange]
+    bandwidth: list[Row]
+    # For one step, by the size of their change.
+    ops: list[Row]
+
+    def __repr__(self) -> str:
+        verdict = self.iteration.describe()[0] if self.iteration else f"Cannot be compared: {self.problem}."
+        return f"<Diff of {self.new} against {self.base}, with {plural(len(self.ops), 'op')}. {verdict}>"
+
+    def passes(self, max_slowdown: float) -> bool:
+        """Runs that cannot be compared have not passed."""
+        return self.iteration is not None and self.iteration.slowdown_percent <= max_slowdown
+
+
+def diff(database: Database, base: str, new: str) -> Diff:
+    with database.current():
+        for run in (base, new):
+            database.require_run(run)
+        changes = _iteration_changes(database, base, new)
+        iteration = changes[0] if changes else None
+        markers = {run: _markers(database, run) for run in (base, new)} if iteration is None else {}
+        problem = "; ".join(
+            f"'{run}' has steps marked by {', '.join(found)}" if found else f"'{run}' has no marked steps"
+            for run, found in markers.items()
+        )
+        # One step is not to be held against a whole trace.
+        ops = [] if len(set(map(bool, markers.values()))) > 1 else database.rows(ops_sql(base, new, iteration))
+        return Diff(base, new, iteration, problem or None, changes[1:], database.rows(_BANDWIDTH, base, new), ops)
+
+
+def ops_sql(base: str, new: str, iteration: IterationChange | None) -> str:
+    """The query behind `Diff.ops`. Where the iterations that are compared are cold, so are the ops."""
+    times = _COLD_TIMES if iteration and iteration.measure.startswith("cold") else _USUAL_TIMES
+    marker = sql_text(iteration.marker) if iteration else "NULL"
+    return _OPS.strip().format(times=times, base=sql_text(base), new=sql_text(new), marker=marker)
+
+
+def _markers(database: Database, run: str) -> list[str]:
+    return [row["marker"] for row in database.rows("SELECT DISTINCT marker FROM iterations WHERE run = ?", run)]
+
+
+def _iteration_changes(database: Database, base: str, new: str) -> list[IterationChange]:
+    """One for each marker that both runs have, by the best measure that it allows; the greatest slowdown first."""
+    figures = " UNION ALL ".join(f"SELECT {place} AS place, * FROM ({each[2]})" for place, each in enumerate(_MEASURES))
+    rows = database.rows(
+        f"""WITH steps AS MATERIALIZED (SELECT * FROM iterations WHERE run IN ($1, $2))
+            SELECT place, run, marker, count(*) AS count, quantile_cont(figure, [0.5, 0.1, 0.9]) AS quantiles
+            FROM ({figures}) WHERE run IN ($1, $2) AND figure > 0 GROUP BY ALL ORDER BY place, marker""",
+        base,
+        new,
+    )
+    spreads = {(row["place"], row["run"], row["marker"]): Spread(row["count"], *row["quantiles"]) for row in rows}
+    changes: dict[str, IterationChange] = {}
+    for (place, run, marker), spread in spreads.items():
+        measure, unit, _ = _MEASURES[place]
+        # Cycles only stand in for a time, which also shows a change of clock.
+        if run == base and (place, new, marker) in spreads and (unit == "ns" or not changes):
+            changes.setdefault(marker, IterationChange(marker, measure, unit, spread, spreads[place, new, marker]))
+    return sorted(changes.values(), key=lambda change: -change.slowdown_percent)

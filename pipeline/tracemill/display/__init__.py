@@ -1,0 +1,1 @@
+"""Units and names as people read them."""

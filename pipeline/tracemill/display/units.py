@@ -1,0 +1,120 @@
+"""Show values in human units. A column's name says which unit it has."""
+
+import math
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from typing import Any
+
+from tracemill.display.kernel_names import plainer_forms
+
+DURATIONS = ((1e9, "s"), (1e6, "ms"), (1e3, "us"), (1, "ns"))
+SIZES = ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B"))
+# Points in time and identifiers are read digit by digit.
+_EXACT_COLUMNS = ("ts_ns", "start_ns", "end_ns", "launch_ns", "finish_ns", "base_time_ns")
+_UNIT_SUFFIXES = ("_ns", "_bytes", "_gb_s", "_db")
+
+
+def duration(nanoseconds: float) -> str:
+    return _scaled(nanoseconds, DURATIONS)
+
+
+def size(count: float) -> str:
+    return _scaled(count, SIZES)
+
+
+def figure(value: float) -> str:
+    """Four significant digits, and no exponent for everyday sizes."""
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def iteration_time(summary: Mapping[str, Any]) -> str:
+    """Word a row of `iteration_summary`."""
+    steps = plural(summary["iterations"] - summary["stubs"], "step")
+    ranks = f" in all, on {summary['ranks']:,} ranks" if summary["ranks"] > 1 else ""
+    mean = f"; mean {duration(summary['mean_ns'])}" if summary["min_ns"] != summary["max_ns"] else ""
+    return f"{duration(summary['iteration_ns'])}, the {summary['basis']} of {steps}{ranks}{mean}"
+
+
+def shortened(name: str, length: int = 70) -> str:
+    """Fit a name. A C++ kernel's gives up what says least first, and a path its start."""
+    if len(name) <= length:
+        return name
+    if name.startswith("/") and length > 1:
+        return f"…{name[1 - length :]}"
+    for form in plainer_forms(name):
+        if len(form) <= length:
+            return form
+    # Kernels share a few templates, and differ in what those are given.
+    template = re.match(r"(\w+)(<.*)", form)
+    if template and length >= 16 and len(template[1]) > (kept := max(length // 3, length - len(template[2]))):
+        form = f"{template[1][: kept - 1]}…{template[2]}"
+    return _cut(form, length)
+
+
+def shortened_apart(names: Iterable[str], length: int = 70) -> dict[str, str]:
+    """Shorten names that are shown together. Those that would look alike show the part in which they differ."""
+    short = {name: shortened(name, length) for name in names}
+    head = length // 3
+    # Telling some names apart may leave a smaller group that differs further on.
+    for _ in range(3):
+        groups = defaultdict(list)
+        for name, text in short.items():
+            if text != name:
+                groups[text].append(name)
+        for text, alike in groups.items():
+            if len(alike) > 1:
+                forms = [plainer_forms(name)[-1] for name in alike]
+                forms = forms if len(set(forms)) > 1 else alike
+                shared = os.path.commonprefix(forms)  # noqa: RUF071 (not paths)
+                start = max(len(re.sub(r"[^\W_]{1,12}$", "", shared)), len(shared) - head)
+                for name, form in zip(alike, forms, strict=True):
+                    rest = form[max(0, min(start, len(form) - (length - head - 1))) :]
+                    short[name] = _cut(form if start <= head else f"{text[:head].rstrip('…')}…{rest}", length)
+    return short
+
+
+def heading(column: str) -> str:
+    """A column's name without the unit, where its cells carry their own."""
+    suffix = next((suffix for suffix in _UNIT_SUFFIXES if column.endswith(suffix)), "")
+    return column.removesuffix(suffix) if column.isidentifier() and column not in _EXACT_COLUMNS else column
+
+
+def for_people(column: str, value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, int | float | Decimal) or column in _EXACT_COLUMNS:
+        return str(value)
+    number = float(value)
+    if heading(column) != column:
+        if column.endswith("_ns"):
+            return duration(number)
+        if column.endswith("_bytes"):
+            return size(number)
+        return f"{number:.1f} dB" if column.endswith("_db") else f"{figure(number)} GB/s"
+    if column.endswith("share"):
+        return f"{number:.1%}"
+    if column.endswith("_cycles"):
+        return f"{number:,.0f}"
+    if column == "cosine":
+        return f"{number:.6f}"
+    return figure(value) if isinstance(value, float) else str(value)
+
+
+def _cut(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def _scaled(value: float, units: tuple[tuple[float, str], ...]) -> str:
+    if not math.isfinite(value):
+        return str(value)
+    factor, unit = next(((factor, unit) for factor, unit in units if abs(value) >= factor), units[-1])
+    return f"{figure(value / factor)} {unit}"

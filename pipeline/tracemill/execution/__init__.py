@@ -1,0 +1,1 @@
+"""Run independent tasks in this process, in worker processes or on a Dask cluster."""

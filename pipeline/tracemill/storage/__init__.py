@@ -1,0 +1,1 @@
+"""Bytes, wherever they lie: files, compression, archives and object stores."""
