@@ -1,5 +1,6 @@
 """The lake may be the only copy: nothing is lost, damage is noticed, and what can be mended is."""
 
+import json
 import os
 import random
 import shutil
@@ -147,8 +148,9 @@ def test_the_data_folders_alone_are_enough_and_one_that_says_nothing_is_kept(fil
     for pattern in ("lake.json", "views.sql", "data/run=rough/*/about.json"):
         next(filled.glob(pattern)).unlink()
 
-    tracemill.check(filled, repair=True)
+    (lost,) = tracemill.check(filled, repair=True).problems
 
+    assert lost.runs == ("rough",)
     assert facts(filled)[FACTS.index("events")] == events
     assert len(list(filled.glob("lost+found/*/data/run=rough/*/values_float32.parquet"))) == 1
 
@@ -229,3 +231,120 @@ def test_a_released_lake_gains_checksums_when_it_is_repaired(lake_path):
 
     assert tracemill.check(lake_path, repair=True).ok
     assert facts(lake_path) == before
+
+
+def as_the_first_release_writes(lake_path):
+    manifest = json.loads((lake_path / "lake.json").read_text())
+    del manifest["seal"], manifest["commit"]
+    for record in (*manifest["sources"].values(), *manifest["comparisons"]):
+        record.pop("checksums", None)
+    (lake_path / "lake.json").write_text(json.dumps(manifest))
+
+
+def as_the_first_release_left_it(lake_path):
+    as_the_first_release_writes(lake_path)
+    shutil.rmtree(lake_path / "runs")
+    for path in lake_path.rglob("about.json"):
+        path.unlink()
+
+
+def test_a_manifest_from_a_backup_costs_no_newer_run(filled, dumps):
+    backup = (filled / "lake.json").read_bytes()
+    tracemill.ingest(spans(dumps / "later.json", 7), filled)
+    before = facts(filled)
+    (filled / "lake.json").write_bytes(backup)
+
+    with pytest.raises(tracemill.DamageError, match="older than"):
+        tracemill.ingest(dumps / "trace", filled)
+
+    assert tracemill.check(filled, repair=True).ok
+    assert facts(filled) == before
+
+
+def test_a_rebuild_takes_the_later_version_whatever_the_files_times(dumps, lake_path):
+    tracemill.ingest(spans(dumps / "a.json", 3), lake_path)
+    (older,) = lake_path.glob("data/*/*/about.json")
+    tracemill.ingest(spans(dumps / "a.json", 9), lake_path)
+    older.touch()
+    (lake_path / "lake.json").unlink()
+    shutil.rmtree(lake_path / "runs")
+
+    assert tracemill.check(lake_path, repair=True).ok
+    assert len(facts(lake_path)[FACTS.index("events")]) == 9
+
+
+def test_damaged_stamps_do_not_let_a_thinned_folder_replace_a_whole_one(dumps, load, lake_path):
+    for number in range(5):
+        np.save(dumps / f"t{number}.npy", VALUES)
+    lake = load(dumps)
+    cut(next(lake_path.glob("data/*/*/files.json")))
+    (dumps / "t0.npy").unlink()
+
+    with pytest.raises(tracemill.UsageError, match="files that are gone"):
+        tracemill.ingest(dumps, lake_path)
+    assert len(lake.show("tensors")) == 5
+
+
+def test_a_cut_log_does_not_replace_a_fuller_copy_that_is_damaged(dumps, lake_path):
+    statistics(dumps / "a.log", 40)
+    tracemill.ingest(dumps, lake_path)
+    cut(next(lake_path.glob("data/*/*/*.parquet")), 0.99)
+    statistics(dumps / "a.log", 20)
+
+    assert not tracemill.ingest(dumps, lake_path).ok
+
+
+def test_a_list_of_events_that_is_cut_at_the_end_of_a_line_keeps_its_copy(dumps, load):
+    lines = [f"{json.dumps(span('op', 10 * n, 5))},\n" for n in range(30)]
+    for count in (30, 10):
+        (dumps / "a.json").write_text("[\n" + "".join(lines[:count]))
+        assert len(load(dumps).show("events")) == 30
+
+
+@pytest.mark.parametrize("age", [as_the_first_release_writes, as_the_first_release_left_it])
+def test_a_repair_does_not_take_a_damaged_file_without_checksums_on_trust(filled, age):
+    overwrite(next(filled.glob("data/run=exact/*/values_float32.parquet")), 4096, bytes(4096))
+    age(filled)
+
+    assert tracemill.check(filled, repair=True).ok
+    with tracemill.open(filled) as lake:
+        assert (lake.tensor("exact", "x") == VALUES).all()
+
+
+def test_a_repair_mends_a_folder_that_has_gained_a_file(dumps, load, lake_path):
+    np.save(dumps / "a.npy", VALUES)
+    np.save(dumps / "b.npy", VALUES)
+    lake = load(dumps)
+    cut(next(lake_path.glob("data/*/*/values_float32.parquet")))
+    np.save(dumps / "c.npy", VALUES)
+
+    assert tracemill.check(lake_path, repair=True).ok
+    assert len(lake.show("tensors")) == 2
+
+
+def test_a_manifest_that_cannot_be_rebuilt_is_a_result_and_no_error(filled):
+    as_the_first_release_left_it(filled)
+    cut(filled / "lake.json")
+
+    (problem,) = tracemill.check(filled, repair=True).problems
+
+    assert "cannot be rebuilt" in problem.obstacle
+
+
+def test_a_write_leaves_other_programs_files_among_the_runs(filled, dumps):
+    (filled / "runs/@eaDir").mkdir()
+    (filled / "runs/notes.txt").write_text("mine")
+
+    tracemill.ingest(spans(dumps / "later.json", 7), filled)
+
+    assert (filled / "runs/notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("query", ["FROM mine", "FROM RAW_TRACE_EVENTS"])
+def test_damage_is_noticed_however_a_query_reaches_the_file(filled, query):
+    with tracemill.open(filled) as lake:
+        lake.sql("CREATE VIEW mine AS FROM events")
+        overwrite(next(filled.glob("data/run=trace/*/trace_events.parquet")), 8, b"\xa5")
+
+        with pytest.raises(tracemill.DamageError):
+            lake.sql(query)

@@ -2,10 +2,12 @@
 
 from contextlib import closing, suppress
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from urllib.parse import unquote
 
 from tracemill.errors import DamageError, LakeError, TracemillError
 from tracemill.lake.checksums import ABOUT_FILE, is_sealed
-from tracemill.lake.descriptions import is_described, rebuilt_manifest, run_files
+from tracemill.lake.descriptions import COMMIT_FILE, commit_file, is_described, rebuilt_manifest, run_files
 from tracemill.lake.manifest import ComparisonRecord, Manifest, SourceRecord
 from tracemill.lake.store import MANIFEST_FILE, VIEWS_FILE, LakePath, Store
 
@@ -44,14 +46,28 @@ def check(lake: LakePath = None, *, repair: bool = False) -> CheckResult:
     before = _examine(store)
     if not repair:
         return before
+    lost = []
+    if manifest_problems := [problem for problem in before.problems if problem.path == MANIFEST_FILE]:
+        try:
+            lost = [_lost_folder(store, folder) for folder in store.rebuild()]
+        except LakeError as error:
+            return replace(before, problems=[replace(manifest_problems[0], obstacle=str(error))])
     obstacles = _repair(store, before.problems)
     after = _examine(store)
     left = {problem.path for problem in after.problems}
+    unmended = [replace(each, obstacle=obstacles.get(each.path.rpartition("/")[0])) for each in after.problems]
     return replace(
         after,
-        problems=[replace(each, obstacle=obstacles.get(each.path.rpartition("/")[0])) for each in after.problems],
+        problems=lost + unmended,
         repaired=[problem for problem in before.problems if problem.path not in left],
     )
+
+
+def _lost_folder(store: Store, folder: Path) -> Problem:
+    runs = [unquote(folder.parent.name.removeprefix("run="))] if folder.parent.name.startswith("run=") else []
+    cause = "nothing says what it holds, so the rebuilt lake is without it"
+    obstacle = "ingest or compare again to have its content back"
+    return Problem(folder.relative_to(store.root).as_posix(), cause, tuple(runs), obstacle)
 
 
 def _examine(store: Store) -> CheckResult:
@@ -85,6 +101,8 @@ def _stale_listings(store: Store, manifest: Manifest) -> list[Problem]:
         has_views = store.has_current_views(manifest)
         for (path, text), run in zip(run_files(manifest).items(), manifest.runs, strict=True):
             problems += [Problem(path, "it is missing or has changed", (run,))] * (content(path) != text)
+        if manifest.commit and content(COMMIT_FILE) != commit_file(manifest):
+            problems.append(Problem(COMMIT_FILE, "it is missing or has changed", ()))
     else:
         has_views = _lists_exactly(content(VIEWS_FILE), manifest)
     if not has_views:
@@ -110,8 +128,12 @@ def _repair(store: Store, problems: list[Problem]) -> dict[str, str]:
     """Return, for each folder that stays damaged, the reason."""
     from tracemill.ingestion.restoring import restore
 
-    if any(problem.path == MANIFEST_FILE for problem in problems):
-        store.rebuild()
+    # An older release's files may be damaged already. Those that can be made again need not be taken on trust.
+    unproven = [record for record in store.read().stored() if not record.checksums]
+    for record in unproven:
+        if isinstance(record, SourceRecord):
+            with suppress(TracemillError):
+                restore(store, record)
     store.sweep()
     manifest, obstacles = store.read(), {}
     damaged = {problem.path.rpartition("/")[0] for problem in problems}
@@ -125,6 +147,7 @@ def _repair(store: Store, problems: list[Problem]) -> dict[str, str]:
             obstacles[record.folder] = str(error)
     # A source that was read again by a newer reader has retired its comparisons.
     sound = {each.folder for each in store.read().comparisons if not store.damaged_files(each)}
+    sound -= {record.folder for record in unproven}
     for comparison in manifest.comparisons:
         try:
             if comparison.folder not in sound:

@@ -30,7 +30,7 @@ def check(
         runs = ", ".join(problem.runs[:MOST_RUNS]) + ", ..." * (len(problem.runs) > MOST_RUNS)
         say(f"Damaged: {problem.path}: {problem.cause}.{f' It touches {runs}.' if runs else ''}", "red")
         if problem.obstacle:
-            say(f"  It was left as it is: {problem.obstacle.rstrip('.')}.")
+            say(f"  Not mended: {problem.obstacle.rstrip('.')}.")
     if result.without_checksums:
         folders = plural(result.without_checksums, "data folder")
         say(f"{folders} of an older release had no checksums, so a changed value would go unseen. --repair adds them.")

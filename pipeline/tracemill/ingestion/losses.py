@@ -2,21 +2,25 @@
 
 from pathlib import Path
 
-from tracemill.ingestion.task import stamps_in
+from tracemill.lake.checksums import stamps_in
 from tracemill.lake.manifest import SourceRecord
 
 
 def loses_data(stored: SourceRecord, stored_folder: Path, new: SourceRecord, new_folder: Path) -> bool:
     """Whether a new read of a source lacks what the stored one has."""
-    # A log that was cut at a line's end reads without an error, and only its start gives it away.
+    # A log or an open list of events that was cut at a line's end reads without an error.
     is_same_log = "head" in new.properties and new.properties["head"] == stored.properties.get("head")
-    if new.status == "ok" and not is_same_log:
+    is_open = any(diagnostic.code == "unclosed_list" for diagnostic in new.diagnostics)
+    if new.status == "ok" and not (is_same_log or is_open):
         return False
     before, now = stamps_in(stored_folder), stamps_in(new_folder)
     if before and all(now.get(path) == stamp for path, stamp in before.items()):
         return False  # The files are as they were, and only the reader or an option has changed.
-    if _rows(new, new_folder) < _rows(stored, stored_folder):
-        return True
+    try:
+        if _rows(new, new_folder) < _rows(stored, stored_folder):
+            return True
+    except (OSError, ValueError):  # The stored copy is damaged, and may still hold more.
+        return new.size_bytes < stored.size_bytes
     # In a folder, new files can make up the numbers for one that was cut.
     has_shrunk = any(_size(now[path]) < _size(stamp) for path, stamp in before.items() if path in now)
     return (stored.status, new.status) == ("ok", "partial") and (has_shrunk or new.size_bytes <= stored.size_bytes)
@@ -29,10 +33,6 @@ def _size(stamp: str) -> int:
 
 
 def _rows(record: SourceRecord, folder: Path) -> int:
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
-    try:
-        return sum(pq.read_metadata(folder / name).num_rows for names in record.tables.values() for name in names)
-    except (OSError, pa.ArrowException):
-        return 0
+    return sum(pq.read_metadata(folder / name).num_rows for names in record.tables.values() for name in names)

@@ -11,9 +11,9 @@ from typing import Literal
 import msgspec
 
 from tracemill.ingestion.discovery import Discovery
-from tracemill.ingestion.task import stamps_in, stamps_of
+from tracemill.ingestion.task import stamps_of
 from tracemill.ingestion.walking import archive_above
-from tracemill.lake.checksums import damaged_files
+from tracemill.lake.checksums import damaged_files, stamps_in
 from tracemill.lake.manifest import SourceRecord, digest, printable
 from tracemill.readers.format import Format, Source
 from tracemill.storage.s3 import SCHEME
@@ -93,7 +93,8 @@ def _plan_source(
     kept: dict[str, str] = {}
     for record in holders:
         stamps = stored_stamps(record, lake)
-        if all(path in current for path in stamps):
+        # Where the stamps are damaged, only the version can show that no file is gone.
+        if stamps.keys() <= current.keys() if stamps else input_version(record) == version_of(format_, source):
             plan.superseded += [replaced] if replaced else []
             replaced = record
         else:
@@ -117,7 +118,7 @@ def _plan_source(
         path,
         format_.name,
         "ok",
-        version=_version(format_, source),
+        version=version_of(format_, source),
         size_bytes=sum(file.size for file in files),
         file_count=len(files),
     )
@@ -137,13 +138,13 @@ def _is_gone(path: str, roots: Iterable[PurePath]) -> bool:
     return not (os.path.lexists(path) or os.path.lexists(raw))
 
 
-def _version(format_: Format, source: Source) -> str:
+def version_of(format_: Format, source: Source) -> str:
     below_root = printable(str(source.relative(source.files[0])))
     return digest(format_.version, source.options, below_root, stamps_of(source))
 
 
 def _is_current(record: SourceRecord, format_: Format, source: Source, lake: Path) -> bool:
-    is_same = input_version(record) == _version(format_, source)
+    is_same = input_version(record) == version_of(format_, source)
     return is_same and not damaged_files(lake / record.folder, record.tables, record.checksums)
 
 

@@ -8,14 +8,11 @@ from pathlib import Path
 import msgspec
 
 from tracemill.errors import BadInputError
-from tracemill.lake.checksums import checksums_of
+from tracemill.lake.checksums import STAMPS_FILE, checksums_of
 from tracemill.lake.manifest import SourceRecord, printable
 from tracemill.lake.store import DISK_FULL
 from tracemill.readers.format import Source
 from tracemill.readers.registry import FORMATS
-
-# Beside a source's tables: the stamp of each file whose content they hold.
-STAMPS_FILE = "files.json"
 
 
 @dataclass(frozen=True)
@@ -40,14 +37,6 @@ class ReadResult:
 
 def stamps_of(source: Source) -> dict[str, str]:
     return {printable(str(file.path)): file.stamp for file in (*source.files, *source.side_files)}
-
-
-def stamps_in(folder: Path) -> dict[str, str]:
-    """The stamps that a data folder holds; none if they cannot be read."""
-    try:
-        return msgspec.json.decode((folder / STAMPS_FILE).read_bytes(), type=dict[str, str])
-    except (OSError, msgspec.DecodeError, UnicodeError):
-        return {}
 
 
 def read_source(task: ReadTask) -> ReadResult:

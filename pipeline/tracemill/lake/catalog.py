@@ -63,7 +63,9 @@ def views_behind(sql: str) -> list[View]:
 
 def tables_behind(sql: str) -> set[str]:
     """The names, without `raw_`, of the stored tables that a query may read."""
-    return {name for text in (sql, *(view.statement for view in views_behind(sql))) for name in _TABLE.findall(text)}
+    return {
+        name for text in (sql.lower(), *(view.statement for view in views_behind(sql))) for name in _TABLE.findall(text)
+    }
 
 
 def public_views() -> dict[str, View]:

@@ -9,6 +9,8 @@ from isal.isal_zlib import crc32
 BLOCK_BYTES = 4 << 20
 # Describes its folder, checksums included, so it has a seal and no checksum.
 ABOUT_FILE = "about.json"
+# Beside a source's tables: the stamp of each file whose content they hold.
+STAMPS_FILE = "files.json"
 
 _SEAL = b'{"seal": "'
 _SEAL_BYTES = len(_SEAL) + 10
@@ -50,7 +52,17 @@ def damaged_files(folder: Path, tables: Mapping[str, list[str]], checksums: Mapp
         causes = {name: checksum.damage_in(folder / name) for name, checksum in checksums.items()}
     else:
         causes = {name: _unreadable(folder / name) for names in tables.values() for name in names}
+        if (folder / STAMPS_FILE).exists() and not stamps_in(folder):
+            causes[STAMPS_FILE] = "it is not readable JSON"
     return {name: cause for name, cause in causes.items() if cause}
+
+
+def stamps_in(folder: Path) -> dict[str, str]:
+    """The stamps that a data folder holds; none if they cannot be read."""
+    try:
+        return msgspec.json.decode((folder / STAMPS_FILE).read_bytes(), type=dict[str, str])
+    except (OSError, msgspec.DecodeError, UnicodeError):
+        return {}
 
 
 def sealed(value: object) -> bytes:

@@ -27,6 +27,7 @@ from tracemill.lake.store import Store
 Row = dict[str, Any]
 
 _LISTS_VIEWS = re.compile(r"\b(?:show|pragma|information_schema|duckdb_\w+|sqlite_\w+)\b", re.IGNORECASE)
+_CREATES = re.compile(r'\bcreate\b[\w\s]*?\b(?:view|macro|function)\s+(?:if not exists\s+)?"?(\w+)', re.IGNORECASE)
 _SIZE = re.compile(r"\s*(\d{1,15}(?:\.\d+)?)\s*([KMGT])(i?)B?\s*", re.IGNORECASE)
 # A repair may mend a file and leave the manifest as it is, so a failure must not be remembered.
 _BIND_AGAIN = "whatever a failure leaves"
@@ -52,6 +53,8 @@ class Database:
         self._visible = self.manifest
         # Each table that could not be bound, with the error.
         self._unbound: dict[str, str] = {}
+        # The tables that each of the user's own views and macros reads.
+        self._behind_users_own: dict[str, set[str]] = {}
         # The size and times of each file as it was when it was found to be sound.
         self._verified: dict[str, tuple[int, int, int]] = {}
         for run in self._runs or ():
@@ -175,6 +178,10 @@ class Database:
     def _verify(self, sql: str | None) -> None:
         """Hold the files that a query may read against their checksums. DuckDB would decode a changed value."""
         tables = tables_behind(sql) if sql else set()
+        if sql and (made := _CREATES.search(sql)):
+            self._behind_users_own[made[1].lower()] = tables
+        for word in self._behind_users_own.keys() & re.findall(r"\w+", (sql or "").lower()):
+            tables |= self._behind_users_own[word]
         for record in self._visible.stored() if tables else ():
             for name in (name for table in tables & record.tables.keys() for name in record.tables[table]):
                 path = f"{self.store.root}/{record.folder}/{name}"

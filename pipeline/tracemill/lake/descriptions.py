@@ -11,6 +11,8 @@ from tracemill.lake.checksums import ABOUT_FILE, has_whole_seal, sealed
 from tracemill.lake.manifest import ComparisonRecord, Manifest, RunRecord, SourceRecord, digest
 
 RUNS_FOLDER = "runs"
+# Written after the manifest, so it is never ahead of one that is sound.
+COMMIT_FILE = f"{RUNS_FOLDER}/commit.json"
 
 Record = TypeVar("Record")
 
@@ -21,6 +23,34 @@ class _Run(msgspec.Struct):
     name: str
     record: RunRecord
     sources: list[SourceRecord]
+
+
+class _Commit(msgspec.Struct):
+    commit: int = 0
+
+
+def commit_file(manifest: Manifest) -> bytes:
+    return sealed(_Commit(manifest.commit))
+
+
+def last_commit(root: Path) -> int:
+    return (_read(root / COMMIT_FILE, _Commit) or _Commit()).commit
+
+
+def about_file(record: SourceRecord | ComparisonRecord, commit: int) -> bytes:
+    """With the last commit before it, which tells the newer of two versions whatever a copy did to their times."""
+    return sealed(msgspec.to_builtins(record) | {"commit": commit})
+
+
+def recover_checksums(root: Path, manifest: Manifest) -> None:
+    """A release from before checksums drops them from the manifest when it writes. The folders still have them."""
+    for record in manifest.stored():
+        if described := _read(root / record.folder / ABOUT_FILE, type(record)):
+            record.checksums = described.checksums
+
+
+def own_run_files(root: Path) -> set[Path]:
+    return set(root.glob(f"{RUNS_FOLDER}/{'[0-9a-f]' * 12}.json"))
 
 
 def run_files(manifest: Manifest) -> dict[str, bytes]:
@@ -40,8 +70,8 @@ def is_described(folder: Path) -> bool:
 
 
 def rebuilt_manifest(root: Path) -> Manifest:
-    manifest = Manifest()
-    for path in root.glob(f"{RUNS_FOLDER}/*.json"):
+    manifest = Manifest(commit=max([last_commit(root), *map(_written_after, data_folders(root))]) + 1)
+    for path in own_run_files(root):
         if run := _read(path, _Run):
             manifest.runs[run.name] = run.record
             manifest.sources |= {source.source_id: source for source in run.sources}
@@ -57,9 +87,13 @@ def rebuilt_manifest(root: Path) -> Manifest:
 
 def _oldest_first(root: Path, pattern: str, kind: type[Record]) -> Iterator[Record]:
     """A superseded folder may still be there, beside the one that took its place."""
-    for path in sorted(root.glob(f"{pattern}/{ABOUT_FILE}"), key=lambda path: path.stat().st_mtime_ns):
-        if record := _read(path, kind):
+    for folder in sorted(root.glob(pattern), key=_written_after):
+        if record := _read(folder / ABOUT_FILE, kind):
             yield record
+
+
+def _written_after(folder: Path) -> int:
+    return (_read(folder / ABOUT_FILE, _Commit) or _Commit()).commit
 
 
 def _read(path: Path, kind: type[Record]) -> Record | None:

@@ -108,6 +108,8 @@ class Manifest(msgspec.Struct):
     runs: dict[str, RunRecord] = {}
     sources: dict[str, SourceRecord] = {}
     comparisons: list[ComparisonRecord] = []
+    # Counts the changes, so that a manifest that was copied back from a backup is noticed.
+    commit: int = 0
 
     def sources_of(self, run: str) -> list[SourceRecord]:
         return [source for source in self.sources.values() if source.run == run]

@@ -18,7 +18,19 @@ from filelock import FileLock, Timeout
 
 from tracemill.errors import DamageError, LakeError, unknown_name
 from tracemill.lake.checksums import ABOUT_FILE, checksums_of, damaged_files, has_whole_seal, is_sealed, sealed
-from tracemill.lake.descriptions import RUNS_FOLDER, data_folders, is_described, rebuilt_manifest, run_files
+from tracemill.lake.descriptions import (
+    COMMIT_FILE,
+    RUNS_FOLDER,
+    about_file,
+    commit_file,
+    data_folders,
+    is_described,
+    last_commit,
+    own_run_files,
+    rebuilt_manifest,
+    recover_checksums,
+    run_files,
+)
 from tracemill.lake.manifest import FORMAT_VERSION, ComparisonRecord, Manifest, SourceRecord, escape_run, short_name
 from tracemill.lake.script import is_script_of, portable_script
 
@@ -53,6 +65,7 @@ class Store:
 
     def read(self) -> Manifest:
         path = self.root / MANIFEST_FILE
+        commit = last_commit(self.root)
         try:
             text = path.read_bytes()
             version = msgspec.json.decode(text, type=_Version).format_version
@@ -64,7 +77,7 @@ class Store:
                     "Upgrade tracemill."
                 )
             msgspec.json.decode(text, type=_Outline)
-            return msgspec.json.decode(text, type=Manifest)
+            manifest = msgspec.json.decode(text, type=Manifest)
         except (FileNotFoundError, NotADirectoryError):
             if self.has_data():
                 raise DamageError(f"The lake at {self.root} has lost its {MANIFEST_FILE}.") from None
@@ -73,6 +86,11 @@ class Store:
             raise LakeError(f"{path} cannot be read: {error.strerror}.") from None
         except (msgspec.DecodeError, UnicodeError) as error:
             raise DamageError(f"{path} is not a readable lake manifest: {error}.") from None
+        if commit and not is_sealed(text):
+            recover_checksums(self.root, manifest)
+        elif manifest.commit < commit:
+            raise DamageError(f"{path} is older than the lake's data.")
+        return manifest
 
     def read_between_commits(self, look: Callable[[Manifest], Seen]) -> tuple[Manifest, Seen]:
         """The manifest, and what `look` finds while no commit is under way."""
@@ -134,9 +152,10 @@ class Store:
         if destination.exists():
             # Someone may be reading it, so it stays if it holds the same.
             if not self.damaged_files(record):
+                self.describe(record)
                 return
             destination.rename(self._tmp / f"old-{uuid.uuid4().hex}")
-        _replace_if_changed(staged / ABOUT_FILE, sealed(record))
+        _replace_if_changed(staged / ABOUT_FILE, about_file(record, last_commit(self.root)))
         staged.rename(destination)
 
     @contextmanager
@@ -177,22 +196,23 @@ class Store:
                 self._write_manifest(manifest)
         self.sweep()
 
-    def rebuild(self) -> None:
-        """Write the manifest anew from what the folders say of themselves. Nothing is deleted."""
+    def rebuild(self) -> list[Path]:
+        """Write the manifest anew from what the folders say of themselves. Nothing is deleted.
+
+        Return the new places of the folders that said nothing, and are now missing from the lake.
+        """
         with self._writing(), FileLock(self.root / _LOCK_FILE):
             manifest = rebuilt_manifest(self.root)
-            leftovers = [self.root / name for name in (MANIFEST_FILE, VIEWS_FILE)]
-            leftovers += [folder for folder in self._unlisted(manifest) if not is_described(folder)]
             if not manifest.sources and data_folders(self.root):
                 raise LakeError(
                     f"The manifest of {self.root} cannot be rebuilt, since no folder describes itself. "
                     f"The data is untouched, and {VIEWS_FILE} may still open it in DuckDB."
                 )
-            found = self.root / FOUND_FOLDER / uuid.uuid4().hex[:12]
-            for path in filter(Path.exists, leftovers):
-                (destination := found / path.relative_to(self.root)).parent.mkdir(parents=True, exist_ok=True)
-                path.rename(destination)
+            unlisted = self._unlisted(manifest)
+            nameless = [folder.relative_to(self.root) for folder in unlisted if not is_described(folder)]
+            found = self._set_aside([self.root / MANIFEST_FILE, self.root / VIEWS_FILE, *unlisted])
             self._publish(manifest)
+            return [found / folder for folder in nameless]
 
     def sweep(self) -> None:
         """Delete superseded data, and what killed commands left behind."""
@@ -212,15 +232,20 @@ class Store:
             self._describe(manifest)
             # A killed commit may have left views.sql behind the manifest. Last, as the disk may have been full.
             self._publish(manifest)
-            for name in (MANIFEST_FILE, VIEWS_FILE):
-                (self.root / f".{name}.new").unlink(missing_ok=True)
+            for draft in (*self.root.glob(".*.new"), *self.root.glob(f"{RUNS_FOLDER}/.*.new")):
+                draft.unlink()
 
     @contextmanager
     def _locked(self) -> Iterator[Manifest]:
         if not ((self.root / MANIFEST_FILE).exists() and (self.root / _LOCK_FILE).exists()):
             self.read()  # Says that this is no lake, before a lock file is left in someone's folder.
         with self._writing(), FileLock(self.root / _LOCK_FILE):
-            yield self.read()
+            manifest = self.read()
+            if not manifest.commit and (commit := last_commit(self.root)):
+                # Either an older release has written since, or this is its manifest from a backup.
+                self._set_aside(self._unlisted(manifest))
+                manifest.commit = commit
+            yield manifest
 
     def _unlisted(self, manifest: Manifest) -> list[Path]:
         """A folder goes by its own name, a digest. A disk may spell its run's folder in another case or form."""
@@ -233,6 +258,13 @@ class Store:
             folder.rename(self._tmp / f"old-{uuid.uuid4().hex}")
             with suppress(OSError):
                 folder.parent.rmdir()
+
+    def _set_aside(self, paths: list[Path]) -> Path:
+        found = self.root / FOUND_FOLDER / uuid.uuid4().hex[:12]
+        for path in filter(Path.exists, paths):
+            (destination := found / path.relative_to(self.root)).parent.mkdir(parents=True, exist_ok=True)
+            path.rename(destination)
+        return found
 
     def _has_remains_of(self, run: str, manifest: Manifest) -> bool:
         """A killed removal has taken the run out of the manifest, and left the rest undone."""
@@ -250,7 +282,7 @@ class Store:
                 self.describe(record)
 
     def describe(self, record: SourceRecord | ComparisonRecord) -> None:
-        _replace_if_changed(self.root / record.folder / ABOUT_FILE, sealed(record))
+        _replace_if_changed(self.root / record.folder / ABOUT_FILE, about_file(record, last_commit(self.root)))
 
     @contextmanager
     def _lease(self, name: Path) -> Iterator[None]:
@@ -274,10 +306,14 @@ class Store:
     def _write_manifest(self, manifest: Manifest) -> None:
         manifest.comparisons = [c for c in manifest.comparisons if manifest.is_current(c)]
         manifest.sources = dict(sorted(manifest.sources.items(), key=lambda item: (item[1].run, item[1].path)))
-        _replace_if_changed(self.root / MANIFEST_FILE, sealed(manifest))
+        path = self.root / MANIFEST_FILE
+        manifest.commit += path.exists() and path.read_bytes() != sealed(manifest)
+        _replace_if_changed(path, sealed(manifest))
         descriptions = {self.root / path: text for path, text in run_files(manifest).items()}
-        for path in set(self.root.glob(f"{RUNS_FOLDER}/*")) - descriptions.keys():
+        for path in own_run_files(self.root) - descriptions.keys():
             path.unlink()
+        if manifest.commit:
+            descriptions[self.root / COMMIT_FILE] = commit_file(manifest)
         for path, text in descriptions.items():
             path.parent.mkdir(exist_ok=True)
             _replace_if_changed(path, text)

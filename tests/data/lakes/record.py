@@ -20,6 +20,7 @@ sys.path.insert(0, str(HERE.parents[1]))
 import test_qaic as qaic  # noqa: E402
 import test_qnn_profiles as qnn  # noqa: E402
 import test_statistics as statistics  # noqa: E402
+
 from builders import kernel, launch, step, write_trace  # noqa: E402
 
 TEXTS = {name: text for name, text in qnn.FILES.items() if name.startswith(("all/", "hub/"))} | {

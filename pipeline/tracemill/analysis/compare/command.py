@@ -77,11 +77,17 @@ def compare(
 
 def _require_healthy(baseline: str, own: list[Row], target: list[Row]) -> None:
     """A baseline with far larger errors than the target's would excuse anything."""
-    shares = [min(filter(None, map(error_share, rows)), default=0.0) for rows in (own, target)]
-    if shares[0] > max(_UNRELATED_SHARE, _WORSE_BASELINE * shares[1]):
+    if _low_error(own) > max(_UNRELATED_SHARE, _WORSE_BASELINE * _low_error(target)):
         raise TracemillError(
-            f"No tensor of the baseline '{baseline}' is near the reference's. Did it have another input?"
+            f"The baseline '{baseline}' is much further from the reference than the target is. "
+            "Did it have another input?"
         )
+
+
+def _low_error(rows: list[Row]) -> float:
+    """The lower quartile of the errors. Exact tensors, such as position embeddings, do not depend on the input."""
+    shares = sorted(filter(None, map(error_share, rows)))
+    return shares[len(shares) // 4] if shares else 0.0
 
 
 def _write(folder: Path, rows: list[Row], baseline_rows: list[Row]) -> dict[str, list[str]]:
