@@ -1,5 +1,9 @@
-"""The errors that users are meant to see. Any other exception is a bug."""
+"""The errors that users are meant to see. Any other exception is a bug.
 
+A message names an option as the library's keyword, in backticks: `jobs=` or `mirror=True`. The command shows a flag.
+"""
+
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -24,11 +28,16 @@ class DamageError(LakeError, QueryError):
     """Something stored is not as it was written."""
 
     def __str__(self) -> str:
-        return f"{self.args[0]} Run `tracemill check` to see what is damaged, and add --repair to mend it."
+        return f"{self.args[0]} Run `tracemill check` to see what is damaged, and add `repair=True` to mend it."
 
 
 class BadInputError(TracemillError):
     """A dump cannot be read. The message gives the cause; whoever catches it adds the file's name."""
+
+
+def with_flags(error: Exception) -> str:
+    """An error's message for a user of the command."""
+    return re.sub(r"`([a-z_]+)=(?:True)?`", lambda match: f"--{match[1].replace('_', '-')}", str(error))
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:

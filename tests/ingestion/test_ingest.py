@@ -124,7 +124,7 @@ def test_a_refilled_folder_needs_a_choice(dumps, lake_path, ingest, kind, choice
     fill("new")
     before = (lake_path / "lake.json").read_bytes()
 
-    with pytest.raises(tracemill.UsageError, match=r"--append.*--mirror.*--run-prefix"):
+    with pytest.raises(tracemill.UsageError, match=r"append=True.*mirror=True.*run_prefix="):
         ingest()
     assert (lake_path / "lake.json").read_bytes() == before
     assert ingest(**choice).ok
@@ -263,7 +263,7 @@ def test_a_change_to_either_side_retires_a_comparison(tmp_path, lake_path, inges
         ([""], {}, "path is empty"),
         (["~no-such-user/x"], {}, "no file or folder"),
         ([], {"append": True, "mirror": True}, "only one"),
-        ([], {"batch": True, "run": "x"}, "--run-prefix"),
+        ([], {"batch": True, "run": "x"}, "run_prefix="),
         ([], {"jobs": 0}, "at least 1"),
         ([], {"run": " "}, "as a run's name"),
         ([], {"run": "a\nb"}, "as a run's name"),

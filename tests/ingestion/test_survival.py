@@ -322,7 +322,7 @@ def test_a_query_spills_and_what_a_killed_one_spilled_is_cleared(tmp_path, lake_
         tracemill.open(lake_path).close()
         assert list(tmp_path.glob("tracemill-spill-*")) == [spill]
         assert rows(lake, "SELECT sum(i) FROM big WHERE a = hash(i)") == [(4_000_000 * 3_999_999 // 2,)]
-        with pytest.raises(tracemill.QueryError, match="Raise --memory-limit"):
+        with pytest.raises(tracemill.QueryError, match="Raise `memory_limit=`"):
             lake.sql("SELECT len(list(a ORDER BY b)) FROM big")
     assert not spill.exists()
 

@@ -71,7 +71,7 @@ def export(
         files = _files(run, sources, output, merge)
         dumps = {Path(source.path) for source in database.manifest.sources.values() if source.has_data}
         if clash := next((path for path in files if path.resolve() in dumps), None):
-            raise UsageError(f"{clash} is one of the lake's dumps, which are never written to. Give another --output.")
+            raise UsageError(f"{clash} is one of the lake's dumps, which are never written to. Give another `output=`.")
         database.rows(_BANDWIDTHS, run)
         if step is not None:
             database.rows(_STEP, run, step)
@@ -88,7 +88,9 @@ def _files(run: str, sources: list[Row], output: Path | None, merge: bool) -> di
         name = f"{file_name_for(run)}.trace.json"
         return {output / name if output and output.is_dir() else output or Path(name): sources}
     if output and output.suffix in (".json", ".gz"):
-        raise UsageError(f"Run '{run}' has {len(sources)} traces. Give --merge, --rank N, or a folder as --output.")
+        raise UsageError(
+            f"Run '{run}' has {len(sources)} traces. Give `merge=True`, `rank=`, or a folder as `output=`."
+        )
     folder = output or Path(f"{file_name_for(run)}.traces")
     return {folder / f"{_label(source, sources).replace(' ', '-')}.json": [source] for source in sources}
 

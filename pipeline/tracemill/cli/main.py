@@ -10,7 +10,7 @@ import typer
 
 from tracemill.cli import checking, comparing, diffing, exploring, exporting, ingesting, reporting
 from tracemill.cli.pipes import quiet_when_closed
-from tracemill.errors import TracemillError, UsageError
+from tracemill.errors import TracemillError, UsageError, with_flags
 
 app = typer.Typer(
     name="tracemill",
@@ -77,5 +77,5 @@ def main() -> None:
     except (TracemillError, OSError) as error:
         from tracemill.cli.terminal import complain
 
-        complain(str(error))
+        complain(with_flags(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)

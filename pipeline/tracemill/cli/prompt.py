@@ -19,7 +19,7 @@ from tracemill.cli.output import write_typed_query
 from tracemill.cli.sql_input import is_complete, statements
 from tracemill.cli.terminal import complain, print_definitions, tell
 from tracemill.display.units import plural
-from tracemill.errors import TracemillError, UsageError, unknown_name
+from tracemill.errors import TracemillError, UsageError, unknown_name, with_flags
 from tracemill.lake.catalog import public_views
 from tracemill.lake.database import Database
 from tracemill.lake.explanations import views_in
@@ -60,7 +60,7 @@ def converse(database: Database, format_: OutputFormat | None) -> None:
             except KeyboardInterrupt:
                 tell("Cancelled.")
             except TracemillError as error:
-                complain(str(error))
+                complain(with_flags(error))
 
 
 class Names(Completer):

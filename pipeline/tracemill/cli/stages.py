@@ -9,7 +9,7 @@ from tracemill.cli.summary import print_findings, print_summaries
 from tracemill.cli.terminal import complain, say, tell
 from tracemill.cli.tradeoffs import print_tradeoffs
 from tracemill.cli.verdict import Verdict
-from tracemill.errors import TracemillError
+from tracemill.errors import TracemillError, with_flags
 from tracemill.lake.database import Database, Row
 from tracemill.lake.store import Store
 
@@ -33,7 +33,7 @@ class Stages:
                 compare(self._database, reference, target, CompareOptions(), jobs, scheduler)
                 self._compared.append((reference, target))
             except TracemillError as error:
-                complain(str(error))
+                complain(with_flags(error))
         return len(self._compared) == len(self._pairs)
 
     def summarise(self) -> None:

@@ -12,7 +12,7 @@ SMALL_JOB_BYTES = 8_000_000
 
 def require_jobs(jobs: int | None) -> None:
     if jobs is not None and not (isinstance(jobs, int) and jobs >= 1):
-        raise UsageError("--jobs must be at least 1.")
+        raise UsageError("`jobs=` must be at least 1.")
 
 
 def choose_executor(jobs: int | None, input_bytes: int, scheduler: str | None, workspace: Path) -> Executor:

@@ -108,7 +108,7 @@ def _connected(address: str) -> Iterator[Any]:
         distributed.comm.get_address_host_port(address)
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (ValueError, TypeError) as error:
-        raise UsageError(f"--scheduler takes an address such as tcp://HOST:8786, not '{address}': {error}") from None
+        raise UsageError(f"`scheduler=` takes an address such as tcp://HOST:8786, not '{address}': {error}") from None
     except (OSError, RuntimeError) as error:
         raise ClusterError(
             f"No Dask scheduler answers at {address}: {error}. Give the address that `dask scheduler` prints."
@@ -134,7 +134,7 @@ def _distributed() -> Any:
     try:
         return import_module("distributed")
     except ImportError:
-        raise UsageError("--scheduler needs Dask. In tracemill's folder, run: pip install '.[cluster]'") from None
+        raise UsageError("`scheduler=` needs Dask. In tracemill's folder, run: pip install '.[cluster]'") from None
 
 
 def _version() -> str:

@@ -50,17 +50,19 @@ def ingest(
     if not paths:
         raise UsageError("Give at least one file or folder.")
     if append and mirror:
-        raise UsageError("--append keeps old sources and --mirror drops them. Give only one.")
+        raise UsageError("`append=True` keeps old sources and `mirror=True` drops them. Give only one.")
     if batch and run is not None:
-        raise UsageError("--batch names each run after its folder, so it cannot go with --run. Try --run-prefix.")
+        raise UsageError(
+            "`batch=True` names each run after its folder, so it cannot go with `run=`. Try `run_prefix=`."
+        )
     require_jobs(jobs)
     when_gone: WhenGone = "append" if append else "mirror" if mirror else "keep"
     options = {
         "step_marker": step_marker,
-        "clock_mhz": _positive("--clock-mhz", clock_mhz),
-        "tick_ns": _positive("--tick-ns", tick_ns),
-        "etrecord": _existing_file("--etrecord", etrecord),
-        "debug_buffer": _existing_file("--debug-buffer", debug_buffer),
+        "clock_mhz": _positive("`clock_mhz=`", clock_mhz),
+        "tick_ns": _positive("`tick_ns=`", tick_ns),
+        "etrecord": _existing_file("`etrecord=`", etrecord),
+        "debug_buffer": _existing_file("`debug_buffer=`", debug_buffer),
     }
 
     store = Store(lake)
@@ -124,6 +126,6 @@ def _refuse_refills(plans: Mapping[str, Plan]) -> None:
             gone = next(orphan for orphan in plan.orphans if not orphan.retained)
             raise UsageError(
                 f"Run '{name}' holds files that are gone (from {gone.path}), and there are new ones. Nothing was read. "
-                "Choose: --append keeps both in the run; --mirror drops the old ones; "
-                "--run-prefix TEXT puts the new ones in a run of their own."
+                "Choose: `append=True` keeps both in the run; `mirror=True` drops the old ones; "
+                "`run_prefix=` puts the new ones in a run of their own."
             )

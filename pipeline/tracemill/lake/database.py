@@ -210,7 +210,7 @@ def interrupt_queries() -> None:
 
 def memory_limit_bytes(given: str | int | None) -> int | None:
     """The limit that was given, else that of `$TRACEMILL_MEMORY_LIMIT`. A number is bytes; text needs a unit."""
-    origin = "--memory-limit"
+    origin = "`memory_limit=`"
     if given is None:
         origin, given = "$TRACEMILL_MEMORY_LIMIT", os.environ.get("TRACEMILL_MEMORY_LIMIT")
         if not given:

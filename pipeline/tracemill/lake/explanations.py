@@ -24,7 +24,7 @@ def explained(error: duckdb.Error, sql: str, runs: Collection[str]) -> str:
     first_line = message.partition("\n")[0]
     if isinstance(error, duckdb.OutOfMemoryException):
         return (
-            f"{first_line}\nRaise --memory-limit, or ask for one run at a time. "
+            f"{first_line}\nRaise `memory_limit=`, or ask for one run at a time. "
             f"Queries spill to {tempfile.gettempdir()}; if that is full, set $TMPDIR to a larger disk."
         )
     if isinstance(error, duckdb.CatalogException) and (missing := _MISSING_VIEW.search(message)):

@@ -81,7 +81,7 @@ class Store:
         except (FileNotFoundError, NotADirectoryError):
             if self.has_data():
                 raise DamageError(f"The lake at {self.root} has lost its {MANIFEST_FILE}.") from None
-            raise LakeError(f"There is no lake at {self.root}. Run `tracemill ingest PATH`, or give --lake.") from None
+            raise LakeError(f"There is no lake at {self.root}. Run `tracemill ingest PATH`, or give `lake=`.") from None
         except OSError as error:
             raise LakeError(f"{path} cannot be read: {error.strerror}.") from None
         except (msgspec.DecodeError, UnicodeError) as error:
@@ -133,7 +133,7 @@ class Store:
                 self.read()
                 return
             if names - {_LOCK_FILE, f".{MANIFEST_FILE}.new"}:
-                raise LakeError(f"{self.root} is not empty and is not a lake. Give --lake a new or empty folder.")
+                raise LakeError(f"{self.root} is not empty and is not a lake. Give `lake=` a new or empty folder.")
             with FileLock(self.root / _LOCK_FILE):
                 if not (self.root / MANIFEST_FILE).exists():
                     self._publish(Manifest())

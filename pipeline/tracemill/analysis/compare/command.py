@@ -37,7 +37,7 @@ def compare(
     """Compute and commit the comparison, in place of any earlier one of the same two runs."""
     require_jobs(jobs)
     if options.baseline in (reference, target):
-        raise UsageError("--baseline takes a third run: a healthy one in the target's precision.")
+        raise UsageError("`baseline=` takes a third run: a healthy one in the target's precision.")
     store = database.store
     store.sweep()
     runs = [reference, target, *filter(None, [options.baseline])]
@@ -53,7 +53,7 @@ def compare(
                 raise TracemillError(
                     f"No tensor of '{reference}' has a partner in '{run}' with the same name, step and rank.\n"
                     f"  {reference}: {_examples(tensors[reference])}\n  {run}: {_examples(tensors[run])}\n"
-                    "If only the names differ, give a file of pairs with --map."
+                    "If only the names differ, give the pairs with `mapping=`."
                 )
             return pairs
 
@@ -115,7 +115,7 @@ def _write(folder: Path, rows: list[Row], baseline_rows: list[Row]) -> dict[str,
 def _tensors_of(database: Database, run: str) -> list[StoredTensor]:
     if tensors := stored_tensors(database, run):
         return tensors
-    raise TracemillError(f"Run '{run}' has no tensors. `tracemill show sources --run {run}` lists what it holds.")
+    raise TracemillError(f"Run '{run}' has no tensors. The view `sources` lists what it holds.")
 
 
 def _examples(tensors: Sequence[StoredTensor]) -> str:

@@ -32,16 +32,16 @@ class CompareOptions:
 
     def __post_init__(self) -> None:
         if not (0 <= self.atol < math.inf and 0 <= self.rtol < math.inf):
-            raise UsageError("--atol and --rtol must be finite, and not negative.")
+            raise UsageError("`atol=` and `rtol=` must be finite, and not negative.")
         self.target_layout = self.target_layout and self.target_layout.lower()
         if self.target_layout not in (None, "nchw", "nhwc"):
-            raise UsageError(f"--target-layout is nchw or nhwc, not '{self.target_layout}'.")
+            raise UsageError(f"`target_layout=` is nchw or nhwc, not '{self.target_layout}'.")
         self.precision = self.precision and _SHORT_NAMES.get(self.precision.lower(), self.precision.lower())
         if self.precision not in (None, *PRECISIONS):
-            raise UsageError(f"--precision is one of {', '.join(PRECISIONS)}, not '{self.precision}'.")
+            raise UsageError(f"`precision=` is one of {', '.join(PRECISIONS)}, not '{self.precision}'.")
         if self.padding not in (None, "start", "end"):
-            raise UsageError(f"--padding is start or end, not '{self.padding}'.")
+            raise UsageError(f"`padding=` is start or end, not '{self.padding}'.")
         if self.real_rows is not None and not (isinstance(self.real_rows, int) and self.real_rows >= 1):
-            raise UsageError("--real-rows must be a whole number of at least 1.")
+            raise UsageError("`real_rows=` must be a whole number of at least 1.")
         if not all(isinstance(name, str) for pair in self.mapping.items() for name in pair):
             raise UsageError("A mapping takes reference names to target names, all as text.")
