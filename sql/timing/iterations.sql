@@ -19,19 +19,34 @@
 -- is_cold      The first inference after a model was loaded, which is often several times slower.
 -- is_pipelined  Whether steps of this kind start before the previous one is done, so that period_ns is their time:
 --              training steps, and a server whose host runs ahead of its device.
+-- basis        What counts as the time of a step of this kind: "period" where steps are pipelined, else "end-to-end
+--              time". A host that runs ahead of its device makes host_ns too short and e2e_ns too long.
+-- time_ns      That time, on which every headline rests. NULL for a stub, and for a cold inference if there are warm ones.
 CREATE VIEW iterations AS
-SELECT
-    run, source_id, rank, marker, is_training, step, start_ns, host_ns, device_ns, e2e_ns, period_ns,
-    coalesce(is_stub, false) AS is_stub,
-    coalesce(is_cold, false) AS is_cold,
-    coalesce(is_pipelined, is_training) AS is_pipelined
-FROM (
-    SELECT * FROM stg_trace_iterations
-    UNION ALL BY NAME
-    SELECT * FROM stg_etdump_iterations
-    UNION ALL BY NAME
-    SELECT * FROM stg_qnn_iterations
-    UNION ALL BY NAME
-    SELECT * FROM stg_qaic_iterations
+WITH steps AS (
+    SELECT
+        run, source_id, rank, marker, is_training, step, start_ns, host_ns, device_ns, e2e_ns, period_ns,
+        coalesce(is_stub, false) AS is_stub,
+        coalesce(is_cold, false) AS is_cold,
+        coalesce(is_pipelined, is_training) AS is_pipelined
+    FROM (
+        SELECT * FROM stg_trace_iterations
+        UNION ALL BY NAME
+        SELECT * FROM stg_etdump_iterations
+        UNION ALL BY NAME
+        SELECT * FROM stg_qnn_iterations
+        UNION ALL BY NAME
+        SELECT * FROM stg_qaic_iterations
+    )
 )
+SELECT
+    *,
+    if(bool_or(is_pipelined AND period_ns IS NOT NULL AND NOT is_stub) OVER kind, 'period', 'end-to-end time') AS basis,
+    CASE
+        WHEN is_stub OR (is_cold AND bool_or(NOT is_cold AND e2e_ns IS NOT NULL) OVER kind) THEN NULL
+        WHEN basis = 'period' THEN period_ns
+        ELSE e2e_ns
+    END AS time_ns
+FROM steps
+WINDOW kind AS (PARTITION BY run, marker)
 ORDER BY run, rank, source_id, marker, step;
