@@ -1,9 +1,11 @@
 """The `compare` call."""
 
+import math
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
+from statistics import median
 
 from tracemill.analysis.compare.measure import MeasureTask, Row, error_share, measure
 from tracemill.analysis.compare.options import CompareOptions
@@ -77,17 +79,15 @@ def compare(
 
 def _require_healthy(baseline: str, own: list[Row], target: list[Row]) -> None:
     """A baseline with far larger errors than the target's would excuse anything."""
-    if _low_error(own) > max(_UNRELATED_SHARE, _WORSE_BASELINE * _low_error(target)):
+    if _median_error(own) > max(_UNRELATED_SHARE, _WORSE_BASELINE * _median_error(target)):
         raise TracemillError(
             f"The baseline '{baseline}' is much further from the reference than the target is. "
             "Did it have another input?"
         )
 
 
-def _low_error(rows: list[Row]) -> float:
-    """The lower quartile of the errors. Exact tensors, such as position embeddings, do not depend on the input."""
-    shares = sorted(filter(None, map(error_share, rows)))
-    return shares[len(shares) // 4] if shares else 0.0
+def _median_error(rows: list[Row]) -> float:
+    return median([share for share in map(error_share, rows) if math.isfinite(share)] or [0.0])
 
 
 def _write(folder: Path, rows: list[Row], baseline_rows: list[Row]) -> dict[str, list[str]]:
