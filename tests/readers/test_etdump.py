@@ -8,7 +8,7 @@ import pytest
 import tracemill
 
 DATA = Path(__file__).parent.parent / "data" / "etdump"
-SAMPLES = Path(__file__).parent.parents[1] / "sample_traces"
+SAMPLES = Path(__file__).parents[2] / "sample_traces"
 FP32, INT8, QNN = SAMPLES / "etdump_fp32", SAMPLES / "etdump_int8", DATA / "plainconv_qnn_simulated"
 
 

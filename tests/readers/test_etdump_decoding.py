@@ -17,7 +17,7 @@ from tracemill.readers.format import Source
 from tracemill.readers.sink import Sink
 from tracemill.storage.files import InputFile
 
-ROOT = Path(__file__).parent.parents[1]
+ROOT = Path(__file__).parents[2]
 WORKLOAD = runpy.run_path(str(ROOT / "benchmarks" / "etdump_workload.py"))
 encode, profile = WORKLOAD["encode"], WORKLOAD["profile"]
 

@@ -11,7 +11,7 @@ from builders import SAMPLES, kernel, rows, write_trace
 from tracemill.analysis.compare.mapping import read_mapping
 from tracemill.errors import UsageError
 
-WORKLOAD = runpy.run_path(str(Path(__file__).parent.parents[1] / "benchmarks/etdump_workload.py"))
+WORKLOAD = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/etdump_workload.py"))
 encode, profile = WORKLOAD["encode"], WORKLOAD["profile"]
 
 

@@ -67,7 +67,7 @@ def repeated_member(count):
 
 
 def etdump_naming(name):
-    workload = runpy.run_path(str(Path(__file__).parent.parents[1] / "benchmarks/etdump_workload.py"))
+    workload = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/etdump_workload.py"))
     return workload["encode"]([("Execute", [workload["profile"](name, 0, 1, 2)])])
 
 

@@ -6,39 +6,7 @@ import pytest
 
 import tracemill
 from builders import rows
-
-OWNERS = {"conv": 0x11, "relu": 0x12}
-# QNN op, HTP op's number, thread, start and cycles. The two slices of relu share an id.
-SLICES = [("conv", 1, 256, 0, 600), ("relu", 2, 512, 500, 300), ("relu", 2, 513, 700, 300)]
-# 1,000 bytes, then 500 more while the first op runs, then 200.
-LEVELS = [(0, 1000), (500, 1500), (600, 500), (700, 0), (700, 200), (1000, 0)]
-
-
-def label(pid, name, **args):
-    return {"ph": "M", "pid": pid, "name": "process_name", "args": {"name": name, **args}}
-
-
-def optrace(minor):
-    origin = 0 if minor else 2**53 + 1
-    events = []
-    for op, number, tid, ts, dur in SLICES:
-        op_id = f"{number << 32 | OWNERS[op]:#018x}"
-        args = {"opid": op_id, "flags": {"flags": ["uses_hvx"]}, "cyc/pkt": "N/A"}
-        if minor:
-            args = {"ID": op_id, "Flags": ["uses_hvx"], "Duration (cycles)": 9999, "Cycles per Packet": 1.5}
-            args |= {"QNN Op Name": f"{op}:OpId_{OWNERS[op]}", "QNN Op Type": op.title()}
-        event = {"ph": "X", "name": f"q::{op}", "tid": tid, "ts": origin + ts, "dur": dur, "args": args}
-        events += [event | {"pid": 0}, event | {"pid": OWNERS[op]}]
-    counters = [(name, *level) for name in ("DRAM read", "VTCM alloc") for level in LEVELS] + [("DRAM write", 5, 300)]
-    events += [{"ph": "C", "name": name, "pid": 0, "ts": origin + ts, "args": {"": n}} for name, ts, n in counters]
-    if minor:
-        events.append({"ph": "X", "name": "$Const", "pid": 0, "tid": 1, "ts": 5000, "dur": 5})
-    else:
-        # 96 ticks at 19.2 MHz are 5 us, so 2,500 cycles make 500 MHz.
-        phase = {"ph": "X", "name": "Inference", "pid": 0, "tid": 100000, "ts": origin, "dur": 2500}
-        events.append(phase | {"args": {"start_ticks": 1000, "end_ticks": 1096}})
-    events += [label(0, "Core 0 Overview"), *(label(n, f"QNN::{op}", opid=f"{n:#018x}") for op, n in OWNERS.items())]
-    return {"header": {"version": {"major": 1, "minor": minor}, "artifact_type": "OP_TRACE"}, "traceEvents": events}
+from qnn_files import of_run, optrace
 
 
 @pytest.fixture(scope="module")
@@ -61,10 +29,6 @@ def lake(tmp_path_factory):
     opened = tracemill.open(path)
     yield opened
     opened.close()
-
-
-def of_run(lake, run, selected, view):
-    return rows(lake, f"SELECT {selected} FROM {view} WHERE run = '{run}' ORDER BY ALL")
 
 
 @pytest.mark.parametrize("run", ["v0", "v1", "future", "headless", "cut"])

@@ -4,10 +4,10 @@ import gzip
 import json
 
 import pytest
-from test_qnn_profiles import HEADINGS, of_run, report
 
 import tracemill
 from builders import rows
+from qnn_files import HEADINGS, of_run, report
 
 # Name, cycles, wait, overlap, overlap of the wait, and resources.
 OPS = [("conv", 6000, 200, 5000, 10, "HVX, DMA"), ("view", 0, 0, 0, 0, ""), ("relu", 3000, 0, 2500, 0, "HVX")]

@@ -5,8 +5,6 @@ import shutil
 import struct
 import subprocess
 import sys
-import tarfile
-import zipfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,52 +15,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tracemill
-from builders import kernel, rows, write_trace
+from archive_files import DATA, noise, npy, outcomes, packed, trace
+from builders import rows
 from tracemill.errors import BadInputError
 from tracemill.ingestion.discovery import discover
 from tracemill.storage import compression, streams
 from tracemill.storage.archives import list_archive
 from tracemill.storage.files import InputFile
 
-DATA = Path(__file__).parent.parent / "data"
 KINDS = ["zip", "stored.zip", "streamed.zip", "tar", "tgz"]
-
-
-class Unseekable(io.BytesIO):
-    def seek(self, *arguments):
-        raise OSError
-
-
-def packed(kind, files):
-    buffer = Unseekable() if kind == "streamed.zip" else io.BytesIO()
-    if kind.endswith("zip"):
-        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_STORED if kind == "stored.zip" else zipfile.ZIP_DEFLATED) as zip_:
-            for name, content in files.items():
-                zip_.writestr(name, content)
-        return buffer.getvalue()
-    with tarfile.open(fileobj=buffer, mode="w") as tar:
-        for name, content in files.items():
-            info = tarfile.TarInfo(name)
-            info.size = len(content)
-            tar.addfile(info, io.BytesIO(content))
-    return gzip.compress(buffer.getvalue(), 1) if kind == "tgz" else buffer.getvalue()
-
-
-def npy(values):
-    np.save(buffer := io.BytesIO(), values)
-    return buffer.getvalue()
-
-
-def noise(count, size=20_000):
-    return {f"d/t{index}.npy": npy(np.random.default_rng(index).random(size // 8)) for index in range(count)}
-
-
-def trace(folder, count=1):
-    return write_trace(folder / "t.json", [kernel("k", 10 * index, 5) for index in range(count)]).read_bytes()
-
-
-def outcomes(result):
-    return [(outcome.action, outcome.source.file_count) for outcome in result.outcomes]
 
 
 def test_every_format_reads_as_it_does_in_a_folder(tmp_path, dumps, load):

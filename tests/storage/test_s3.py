@@ -9,9 +9,9 @@ from types import SimpleNamespace
 from urllib.parse import parse_qs
 
 import pytest
-from test_archives import DATA, noise, outcomes, packed, trace
 
 import tracemill
+from archive_files import DATA, noise, outcomes, packed, trace
 from builders import kernel, rows, write_trace
 from tracemill.errors import BadInputError, UsageError
 from tracemill.storage import s3

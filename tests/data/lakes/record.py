@@ -17,10 +17,9 @@ from tracemill.lake.manifest import FORMAT_VERSION
 HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parents[1]))
 
-import test_qaic as qaic  # noqa: E402
-import test_qnn_profiles as qnn  # noqa: E402
-import test_statistics as statistics  # noqa: E402
-
+import qaic_files as qaic  # noqa: E402
+import qnn_files as qnn  # noqa: E402
+import statistics_logs as statistics  # noqa: E402
 from builders import kernel, launch, step, write_trace  # noqa: E402
 
 TEXTS = {name: text for name, text in qnn.FILES.items() if name.startswith(("all/", "hub/"))} | {
