@@ -1,4 +1,8 @@
-"""Objects in S3, or in a store that speaks its protocol. boto3 finds the endpoint and the keys in its usual places."""
+"""Objects in S3, or in a store that speaks its protocol. boto3 finds the endpoint and the keys in its usual places.
+
+fsspec's s3fs is not used. It pins botocore to versions that a current boto3 refuses, takes longer to start in each
+worker, and reads ahead by one fixed size: either 50 MiB to recognise a file, or ten times the requests to read it.
+"""
 
 import errno
 import os

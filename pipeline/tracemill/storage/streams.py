@@ -75,7 +75,8 @@ class _Cursor:
 class Inflater:
     """Random access to a gzip or bare deflate stream, which resumes from the nearest state seen before.
 
-    It uses zlib, since the faster isal cannot copy a state.
+    It uses zlib, since the faster isal cannot copy a state. indexed_gzip 1.10 is no faster, cannot read a zip's bare
+    deflate, and returned a stream that was cut off or had a wrong checksum without an error.
     """
 
     def __init__(self, *, is_gzip: bool, start: int = 0) -> None:
