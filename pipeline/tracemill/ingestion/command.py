@@ -1,10 +1,8 @@
 """The `ingest` call."""
 
-import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from pathlib import Path
 
 from tracemill.errors import UsageError
 from tracemill.execution.choice import choose_executor, cores_per_task, require_jobs
@@ -18,6 +16,8 @@ from tracemill.ingestion.plan import Plan, WhenGone, plan_run
 from tracemill.ingestion.task import ReadResult, ReadTask, read_source
 from tracemill.lake.manifest import printable
 from tracemill.lake.store import LakePath, Store
+from tracemill.readers.options import checked_options
+from tracemill.readers.registry import warn_of_broken_plugins
 
 PathName = str | os.PathLike[str]
 
@@ -57,13 +57,9 @@ def ingest(
         )
     require_jobs(jobs)
     when_gone: WhenGone = "append" if append else "mirror" if mirror else "keep"
-    options = {
-        "step_marker": step_marker,
-        "clock_mhz": _positive("`clock_mhz=`", clock_mhz),
-        "tick_ns": _positive("`tick_ns=`", tick_ns),
-        "etrecord": _existing_file("`etrecord=`", etrecord),
-        "debug_buffer": _existing_file("`debug_buffer=`", debug_buffer),
-    }
+    options = checked_options(
+        step_marker=step_marker, clock_mhz=clock_mhz, tick_ns=tick_ns, etrecord=etrecord, debug_buffer=debug_buffer
+    )
 
     store = Store(lake)
     roots = find_roots(paths, batch=batch, lake=store.root)
@@ -71,6 +67,7 @@ def ingest(
         require_scheduler(scheduler)
     store.create()
     store.sweep()
+    warn_of_broken_plugins()
     discoveries = {root.path: discover(root.path, options) for root in roots}
     strays = {path for path, discovery in discoveries.items() if not discovery.sources}
     # Names are taken under the lock, so that two commands at once cannot give one name to two folders.
@@ -106,18 +103,6 @@ def ingest(
             raise
         committer.commit(plans)
     return IngestResult(sorted(committer.outcomes, key=lambda outcome: (outcome.source.run, outcome.source.path)))
-
-
-def _positive(option: str, value: float | None) -> float | None:
-    if value is not None and not 0 < value < math.inf:
-        raise UsageError(f"{option} must be above 0.")
-    return None if value is None else float(value)
-
-
-def _existing_file(option: str, path: PathName | None) -> str | None:
-    if path is not None and not Path(path).is_file():
-        raise UsageError(f"{option}: there is no file at {path}.")
-    return None if path is None else os.path.realpath(path)
 
 
 def _refuse_refills(plans: Mapping[str, Plan]) -> None:

@@ -8,40 +8,20 @@ from pathlib import PurePath
 from typing import Any
 
 from tracemill.errors import BadInputError, TracemillError
-from tracemill.ingestion.unread import NSIGHT, packing_advice
 from tracemill.ingestion.walking import PassedOver, Tree
-from tracemill.readers.format import Bundle, Format, Refusal, Source, below, each_alone
+from tracemill.readers import registry
+from tracemill.readers.format import Bundle, Format, Refusal, Source, below
 from tracemill.readers.json_text import is_json, is_json_scalar
-from tracemill.readers.qaic import verifier
-from tracemill.readers.registry import FORMATS, REGISTRY
 from tracemill.storage.archives import is_tar
 from tracemill.storage.compression import compression_of
 from tracemill.storage.files import InputFile, Probe
 from tracemill.storage.members import ZIP_MAGIC
 from tracemill.storage.s3 import CONNECTIONS, S3File
+from tracemill.storage.unsupported import packing_advice
 
 MAX_ARCHIVE_DEPTH = 3
 
-# The formats whose files are zips themselves.
-_ZIP_FORMATS = ("etdump", "npz", "torch")
-# Zips that are models, programs or documents, and dumps that a cut has left without their index.
-_NOT_ARCHIVES = (
-    ".npz",
-    ".pt",
-    ".pth",
-    ".pt2",
-    ".raw",
-    ".dlc",
-    ".whl",
-    ".jar",
-    ".apk",
-    ".aar",
-    ".docx",
-    ".xlsx",
-    ".pptx",
-)
 _ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
-_BINARY_SUFFIXES = (".npy", ".npz", ".safetensors", ".pt", ".pth", ".raw", ".etdp")
 
 
 @dataclass
@@ -61,13 +41,23 @@ def discover(root: PurePath, options: Mapping[str, Any]) -> Discovery:
             files[verdict.name].append(entry)
     claimed: set[PurePath] = set()
     repeats: list[PassedOver] = []
-    for name, format_ in FORMATS.items():
+    for format_ in registry.all_formats():
+        name = format_.name
+        if not (own_files := [file for file in files[name] if file.path not in claimed]):
+            continue
         own_options = {option: options[option] for option in format_.options if options.get(option) is not None}
-        own_files = [file for file in files[name] if file.path not in claimed]
-        bundles = _bundles(format_, own_files, tree)
-        # Elsewhere a file's name says which tensor it is, and two tensors may share their values.
-        originals = _originals(bundles, tree) if format_.bundle is each_alone or name == "etdump" else {}
-        hints = format_.hints([below(root, bundle.path) for bundle in bundles])
+        try:
+            bundles = list(format_.bundle(own_files, tree))
+            hints = format_.hints([below(root, bundle.path) for bundle in bundles])
+        except OSError as error:  # To go on without the side files would give other values.
+            raise TracemillError(f"The files around {root} cannot be listed: {error.strerror}.") from None
+        except TracemillError:
+            raise
+        except Exception as error:
+            del files[name]
+            found.passed_over += [PassedOver(f.path, "failed", format_.bug(error), name, f.size) for f in own_files]
+            continue
+        originals = _originals(bundles, tree) if format_.skips_links else {}
         for bundle in bundles:
             claimed.update(file.path for file in (*bundle.files, *bundle.side_files))
             if original := originals.get(bundle.path):
@@ -87,22 +77,7 @@ def discover(root: PurePath, options: Mapping[str, Any]) -> Discovery:
 
 
 def is_archive(probe: Probe) -> bool:
-    name = probe.name.lower()
-    if verifier.matches(probe) or name.endswith(_NOT_ARCHIVES):
-        return False
-    if not probe.head.startswith(ZIP_MAGIC):
-        return is_tar(probe)
-    kind = next((kind for kind in _ZIP_FORMATS if FORMATS[kind].matches(probe)), None)
-    if kind == "npz":  # Only its name and its folders tell a zip of .npy files from one.
-        return name.endswith(".zip") and any("/" in member for member in probe.zip_members)
-    return kind is None and ("etrecord" not in name or name.endswith(".zip"))
-
-
-def _bundles(format_: Format, files: list[InputFile], tree: Tree) -> list[Bundle]:
-    try:
-        return list(format_.bundle(files, tree)) if files else []
-    except OSError as error:  # To go on without the side files would give other values.
-        raise TracemillError(f"The files around {tree.root} cannot be listed: {error.strerror}.") from None
+    return not registry.must_stay_whole(probe) and (probe.head.startswith(ZIP_MAGIC) or is_tar(probe))
 
 
 def _originals(bundles: list[Bundle], tree: Tree) -> dict[PurePath, PurePath]:
@@ -142,11 +117,11 @@ def _identify(file: InputFile | PassedOver) -> Format | PassedOver | InputFile:
         return file
     probe = Probe(file)
     name = probe.name.lower()
-    expected = next((f.name for f in FORMATS.values() if name.endswith(f.suffixes) and name[0] != "."), None)
+    expected = registry.expected_from(name)
     try:
         if is_archive(probe):
             return file
-        entry = next((entry for entry in (*REGISTRY, *NSIGHT) if entry.matches(probe)), None)
+        entry = registry.recognise(probe)
         if isinstance(entry, Format):
             return entry
         if isinstance(entry, Refusal):
@@ -156,7 +131,7 @@ def _identify(file: InputFile | PassedOver) -> Format | PassedOver | InputFile:
             return PassedOver(file.path, "skipped", "JSON, but not a dump of any known format", size_bytes=file.size)
         if advice := packing_advice(probe):
             raise BadInputError(advice)
-        if (compression := compression_of(probe.head)) and _holds_binary_dump(probe):
+        if (compression := compression_of(probe.head)) and registry.holds_binary_dump(probe):
             raise BadInputError(
                 f"a binary dump compressed with {compression} cannot be read in place; "
                 "decompress it, or pack its folder as a .zip or .tar.gz"
@@ -170,8 +145,4 @@ def _identify(file: InputFile | PassedOver) -> Format | PassedOver | InputFile:
         cause = str(error)
     except OSError as error:
         cause = f"it cannot be read: {error.strerror}"
-    return PassedOver(file.path, "failed", cause, expected, file.size)
-
-
-def _holds_binary_dump(probe: Probe) -> bool:
-    return probe.file.path.stem.lower().endswith(_BINARY_SUFFIXES) or probe.text.startswith((b"\x93NUMPY", ZIP_MAGIC))
+    return PassedOver(file.path, "failed", cause, expected.name if expected else None, file.size)

@@ -4,14 +4,12 @@ from pathlib import Path
 
 from tracemill.lake.checksums import stamps_in
 from tracemill.lake.manifest import SourceRecord
+from tracemill.readers.registry import format_named
 
 
 def loses_data(stored: SourceRecord, stored_folder: Path, new: SourceRecord, new_folder: Path) -> bool:
     """Whether a new read of a source lacks what the stored one has."""
-    # A log or an open list of events that was cut at a line's end reads without an error.
-    is_same_log = "head" in new.properties and new.properties["head"] == stored.properties.get("head")
-    is_open = any(diagnostic.code == "unclosed_list" for diagnostic in new.diagnostics)
-    if new.status == "ok" and not (is_same_log or is_open):
+    if new.status == "ok" and not format_named(str(new.format)).may_hide_cut(stored, new):
         return False
     before, now = stamps_in(stored_folder), stamps_in(new_folder)
     if before and all(now.get(path) == stamp for path, stamp in before.items()):

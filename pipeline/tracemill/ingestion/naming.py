@@ -11,14 +11,14 @@ from pathlib import Path, PurePath
 
 from tracemill.errors import BadInputError, UsageError
 from tracemill.ingestion.discovery import is_archive
-from tracemill.ingestion.unread import url_advice
 from tracemill.ingestion.walking import archive_above, contents_of, is_lake
 from tracemill.lake.manifest import Manifest, printable
+from tracemill.readers.registry import all_formats
 from tracemill.storage.files import InputFile, Probe
 from tracemill.storage.s3 import SCHEME, S3File, S3Path, find_object, list_objects
+from tracemill.storage.unsupported import url_advice
 
 _CONTROL = re.compile(r"[\0-\x1f\x7f-\x9f]")
-_EXTENSIONS = re.compile(r"(?<=.)(?:\.pt\.trace|\.trace)?(?:\.[A-Za-z]\w*)?(?:\.gz|\.zst|\.tmp)?$")
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,12 @@ def _candidates(root: Root, prefix: str) -> Iterator[str]:
     """`trace`, `monday/trace`, `jobs/monday/trace`, then `trace-2` and so on."""
     parts = [_CONTROL.sub("_", printable(part)) for part in root.given.parts[1:]] or ["root"]
     if root.is_file:
-        parts[-1] = _EXTENSIONS.sub("", parts[-1], count=1)
+        parts[-1] = _without_extensions(parts[-1])
     for depth in range(1, min(len(parts), 3) + 1):
         yield prefix + "/".join(parts[-depth:])
     yield from (f"{prefix}{parts[-1]}-{number}" for number in count(2))
+
+
+def _without_extensions(name: str) -> str:
+    inner = "|".join(re.escape(suffix) for format_ in all_formats() for suffix in format_.inner_suffixes)
+    return re.sub(rf"(?<=.)(?:{inner})?(?:\.[A-Za-z]\w*)?(?:\.gz|\.zst|\.tmp)?$", "", name, count=1)

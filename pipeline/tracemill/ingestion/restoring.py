@@ -13,7 +13,7 @@ from tracemill.lake.checksums import STAMPS_FILE, stamps_in
 from tracemill.lake.manifest import SourceRecord, printable
 from tracemill.lake.store import Store
 from tracemill.readers.format import Source
-from tracemill.readers.registry import FORMATS
+from tracemill.readers.registry import format_named
 from tracemill.storage.s3 import SCHEME, S3Path
 
 
@@ -24,7 +24,7 @@ def restore(store: Store, record: SourceRecord) -> None:
     # The folder may have gained files since, or hold others that were appended as a source of their own.
     if own := tuple(file for file in source.files if printable(str(file.path)) in stamps):
         source = replace(source, files=own)
-    is_unchanged = input_version(record) == version_of(FORMATS[str(record.format)], source)
+    is_unchanged = input_version(record) == version_of(format_named(str(record.format)), source)
     with store.workspace() as workspace:
         result = read_source(ReadTask(source, record, workspace))
         if not result.staged:

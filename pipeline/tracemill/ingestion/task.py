@@ -11,8 +11,8 @@ from tracemill.errors import BadInputError
 from tracemill.lake.checksums import STAMPS_FILE, checksums_of
 from tracemill.lake.manifest import SourceRecord, printable
 from tracemill.lake.store import DISK_FULL
-from tracemill.readers.format import Source
-from tracemill.readers.registry import FORMATS
+from tracemill.readers.format import Format, Source
+from tracemill.readers.registry import format_named
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,11 @@ def read_source(task: ReadTask) -> ReadResult:
     staged = task.workspace / f"{task.record.source_id}-{uuid.uuid4().hex[:12]}"
     scratch = staged.with_suffix(".scratch")
     try:
-        record = _read(task, staged, scratch)
+        format_ = format_named(str(task.record.format))
+    except BadInputError as error:
+        return ReadResult(task.failure(str(error)))
+    try:
+        record = _read(task, format_, staged, scratch)
     except BadInputError as error:
         record = task.failure(str(error))
     except MemoryError:
@@ -56,7 +60,7 @@ def read_source(task: ReadTask) -> ReadResult:
         else:
             record = task.failure(f"{error.strerror or error}" + (f": {error.filename}" if error.filename else ""))
     except Exception as error:
-        record = task.failure(f"the reader broke, which is a bug in tracemill: {type(error).__name__}: {error}")
+        record = task.failure(format_.bug(error))
     shutil.rmtree(scratch, ignore_errors=True)
     if record.has_data:
         return ReadResult(record, staged)
@@ -64,7 +68,7 @@ def read_source(task: ReadTask) -> ReadResult:
     return ReadResult(record)
 
 
-def _read(task: ReadTask, staged: Path, scratch: Path) -> SourceRecord:
+def _read(task: ReadTask, format_: Format, staged: Path, scratch: Path) -> SourceRecord:
     from tracemill.readers.sink import Sink
 
     source = task.source
@@ -72,7 +76,7 @@ def _read(task: ReadTask, staged: Path, scratch: Path) -> SourceRecord:
     scratch.mkdir()
     sink = Sink(staged, scratch, task.cores, task.record.source_id)
     try:
-        FORMATS[str(task.record.format)].read(source, sink)
+        format_.read(source, sink)
         tables = sink.finish()
     finally:
         sink.tables.abandon()

@@ -11,6 +11,7 @@ from tracemill.errors import BadInputError
 from tracemill.storage.files import InputFile, Probe
 
 if TYPE_CHECKING:
+    from tracemill.lake.manifest import SourceRecord
     from tracemill.readers.sink import Sink
 
 
@@ -78,6 +79,28 @@ class Format:
     hints: Callable[[Sequence[PurePath]], Mapping[PurePath, Mapping[str, Any]]] = lambda _: {}
     # A file with such a name that no format matches is a damaged dump, not something else.
     suffixes: tuple[str, ...] = ()
+    # What stands before the suffix and is no part of a run's name, as `.trace` in `job.trace.json`.
+    inner_suffixes: tuple[str, ...] = ()
+    # The names and first bytes of a binary format. Such a file is read in place, so it cannot be compressed.
+    binary_suffixes: tuple[str, ...] = ()
+    signatures: tuple[bytes, ...] = ()
+    # Whether a file that may be a zip or a tar is this format's own, and not an archive of other dumps.
+    keeps_whole: Callable[[Probe], bool] = lambda _: False
+    # Whether a link to a file that is read anyway is a dump of its own, as where a file's name is its tensor's.
+    # None means: if files are bundled.
+    reads_links: bool | None = None
+    # Whether a new read that met no error may still be the front part of the stored one: (stored, new).
+    may_hide_cut: Callable[["SourceRecord", "SourceRecord"], bool] = lambda stored, new: False
+    # The package that declares it; the registry sets this for a plugin.
+    package: str = "tracemill"
+
+    @property
+    def skips_links(self) -> bool:
+        return self.bundle is each_alone if self.reads_links is None else not self.reads_links
+
+    def bug(self, error: Exception) -> str:
+        """The message for an exception that its code was not meant to raise."""
+        return f"the reader broke, which is a bug in {self.package}: {type(error).__name__}: {error}"
 
     def read(self, source: Source, sink: "Sink") -> None:
         module, _, function = self.reader.partition(":")

@@ -31,6 +31,11 @@ def numbered(places: Collection[Place]) -> dict[Place, int]:
     return {place: rank for rank, place in enumerate(sorted(places))}
 
 
+def rank_hints(paths: Sequence[PurePath]) -> dict[PurePath, dict[str, int]]:
+    """A `Format.hints` for timelines: a file that names no rank itself gets the one in its path."""
+    return {path: {"named_rank": rank} for path, rank in ranks_in_paths(paths).items()}
+
+
 def ranks_in_paths(paths: Sequence[PurePath]) -> Mapping[PurePath, int]:
     """The ranks that files' names give, else their nearest folders'. The paths are relative to what the user named."""
     places = {path: next(filter(None, map(place_in, reversed(path.parts))), None) for path in paths}

@@ -2,8 +2,9 @@
 
 import re
 
+from tracemill.lake.manifest import SourceRecord
 from tracemill.readers.format import Format, Refusal
-from tracemill.readers.ranks import ranks_in_paths
+from tracemill.readers.ranks import rank_hints
 from tracemill.storage.files import Probe
 
 MAX_HEADER_BYTES = 64 << 20
@@ -28,14 +29,21 @@ def _is_execution_trace(probe: Probe) -> bool:
     return all(re.search(rb'"%s"\s*:' % key, probe.text) for key in _EXECUTION_KEYS)
 
 
+def is_left_open(stored: SourceRecord, new: SourceRecord) -> bool:
+    """A list of events need not be closed, so one that was cut between two events reads without an error."""
+    return any(diagnostic.code == "unclosed_list" for diagnostic in new.diagnostics)
+
+
 CHROME_TRACE = Format(
     "chrome_trace",
     _is_trace,
     "tracemill.readers.chrome.trace:read",
     version=2,
     options=("step_marker",),
-    hints=lambda paths: {path: {"named_rank": rank} for path, rank in ranks_in_paths(paths).items()},
+    hints=rank_hints,
     suffixes=(".json", ".json.gz", ".json.zst"),
+    inner_suffixes=(".pt.trace", ".trace"),
+    may_hide_cut=is_left_open,
 )
 
 EXECUTION_TRACE = Refusal(

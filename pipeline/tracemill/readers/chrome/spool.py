@@ -1,7 +1,7 @@
 """Hold a trace's events on disk, as Arrow batches, until the whole file has been seen."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain, pairwise
@@ -45,6 +45,16 @@ class Spool:
             sink.warn("unescaped_backslash", f"{REPAIRS['unescaped_backslash']}; {where}")
             return _spooled(TraceStream(file.text_blocks(), sink, literal_names=True), sink, decimals)
 
+    @classmethod
+    def from_batches(cls, batches: Iterable[Any], scratch: Path, prefix: str = "batch") -> "Spool":
+        spool = cls()
+        for batch in batches:
+            path = scratch / f"{prefix}-{len(spool.files)}.arrow"
+            with pa.ipc.new_file(path, batch.schema) as writer:
+                writer.write_batch(batch)
+            spool.files.append((path, len(batch)))
+        return spool
+
     def batches(self, numbers: range | None = None) -> Iterator[dict[str, Any]]:
         """Yield the batches, or those with these numbers, in file order. `event_id` counts from 0 in the file."""
         first_id = 0
@@ -58,12 +68,7 @@ class Spool:
 
 
 def _spooled(stream: TraceStream, sink: Sink, decimals: int, prefix: str = "batch") -> Spool:
-    spool = Spool()
-    for batch in record_batches(stream.event_lists(), sink, decimals):
-        path = sink.scratch / f"{prefix}-{len(spool.files)}.arrow"
-        with pa.ipc.new_file(path, batch.schema) as writer:
-            writer.write_batch(batch)
-        spool.files.append((path, len(batch)))
+    spool = Spool.from_batches(record_batches(stream.event_lists(), sink, decimals), sink.scratch, prefix)
     spool.header = stream.header
     return spool
 

@@ -40,17 +40,21 @@ def read(source: Source, sink: Sink) -> None:
     if artifact := lookup(spool.header, "header", "artifact_type"):
         raise BadInputError(f"it is a QNN {artifact} file, whose times are not microseconds, with its header last")
     _describe(spool.header, sink)
-    trace = _Trace(spool, sink, source.options.get("step_marker"))
+    trace = SecondPass(spool, sink, source.options.get("step_marker"))
     if not spool.files and (unreadable := sink.diagnostics.get("unreadable_event")):
         raise BadInputError(unreadable.message)
     if split := find_split(trace.survey, sink):
         trace.write_ranks(split)
     else:
-        if sink.rank is None and (rank := source.options.get("named_rank")) is not None:
-            sink.rank = rank
-            sink.warn("assumed_rank", f"its header names no rank, so rank {rank} was taken from its name")
+        assume_rank(source, sink)
         trace.write_whole()
     trace.times.report(sink)
+
+
+def assume_rank(source: Source, sink: Sink) -> None:
+    if sink.rank is None and (rank := source.options.get("named_rank")) is not None:
+        sink.rank = rank
+        sink.warn("assumed_rank", f"its header names no rank, so rank {rank} was taken from its name")
 
 
 def store_header(header: Header, sink: Sink) -> None:
@@ -58,8 +62,8 @@ def store_header(header: Header, sink: Sink) -> None:
         sink.tables.add_row(TRACE_HEADERS, {"key": key, "value": value.decode()})
 
 
-class _Trace:
-    """The second pass over a spool."""
+class SecondPass:
+    """Nest a spool's events, and write them."""
 
     def __init__(self, spool: Spool, sink: Sink, step_marker: str | None) -> None:
         self._spool, self._sink, self._step_marker = spool, sink, step_marker

@@ -1,6 +1,6 @@
 """ExecuTorch's ETDump, with its debug buffer and ETRecord."""
 
-from tracemill.readers.etdump.finding import bundles, is_dump_or_record
+from tracemill.readers.etdump.finding import bundles, is_dump_or_record, is_own_zip
 from tracemill.readers.format import Format, Refusal
 
 FORMATS: tuple[Format | Refusal, ...] = (
@@ -11,5 +11,8 @@ FORMATS: tuple[Format | Refusal, ...] = (
         bundle=bundles,
         options=("tick_ns", "clock_mhz", "etrecord", "debug_buffer"),
         suffixes=(".etdp",),
+        binary_suffixes=(".etdp",),
+        keeps_whole=is_own_zip,
+        reads_links=False,
     ),
 )

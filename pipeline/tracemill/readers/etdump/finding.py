@@ -8,6 +8,7 @@ from pathlib import Path
 from tracemill.errors import BadInputError
 from tracemill.readers.format import Bundle, Surroundings
 from tracemill.storage.files import InputFile, Probe
+from tracemill.storage.members import ZIP_MAGIC
 
 ENCODINGS_FILE = "encodings.json"
 
@@ -25,6 +26,13 @@ def is_etrecord(probe: Probe) -> bool:
 
 def is_dump_or_record(probe: Probe) -> bool:
     return is_etdump(probe) or is_etrecord(probe)
+
+
+def is_own_zip(probe: Probe) -> bool:
+    """An ETRecord that is cut off has no index, and only its name to go by."""
+    name = probe.name.lower()
+    is_named = "etrecord" in name and not name.endswith(".zip")
+    return probe.head.startswith(ZIP_MAGIC) and (is_named or is_dump_or_record(probe))
 
 
 def is_named_like_buffer(file: InputFile) -> bool:

@@ -72,5 +72,13 @@ FORMATS: tuple[Format | Refusal, ...] = (
         "tracemill.readers.pytorch.transformer_engine:read",
         bundle=by_folder,
     ),
-    Format("torch", _is_torch_file, "tracemill.readers.pytorch.load:read", bundle=by_folder, suffixes=(".pt", ".pth")),
+    Format(
+        "torch",
+        _is_torch_file,
+        "tracemill.readers.pytorch.load:read",
+        bundle=by_folder,
+        suffixes=(".pt", ".pth"),
+        binary_suffixes=(".pt", ".pth"),
+        keeps_whole=_is_torch_file,
+    ),
 )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from tracemill.errors import BadInputError
-from tracemill.readers.chrome import CHROME_TRACE, MAX_HEADER_BYTES
+from tracemill.readers.chrome import CHROME_TRACE, MAX_HEADER_BYTES, is_left_open
 from tracemill.readers.format import Format, Refusal
 from tracemill.readers.json_text import is_json
 from tracemill.readers.qaic import configuration, verifier
@@ -53,8 +53,16 @@ def _unless_damaged(matches: Callable[[Probe], bool]) -> Callable[[Probe], bool]
 
 # The verifier comes first, so that no other format looks into its files.
 FORMATS: tuple[Format | Refusal, ...] = (
-    Format("qaic_verifier", verifier.matches, f"{__name__}.verifier:read", bundle=verifier.by_step),
-    Format("qaic_trace", _unless_damaged(_is_trace), CHROME_TRACE.reader, CHROME_TRACE.version),
+    Format(
+        "qaic_verifier",
+        verifier.matches,
+        f"{__name__}.verifier:read",
+        bundle=verifier.by_step,
+        keeps_whole=verifier.matches,
+    ),
+    Format(
+        "qaic_trace", _unless_damaged(_is_trace), CHROME_TRACE.reader, CHROME_TRACE.version, may_hide_cut=is_left_open
+    ),
     Format("qaic_statistics", _unless_damaged(_is_statistics), f"{__name__}.op_statistics:read"),
     Format("qaic_latency", _unless_damaged(_is_latency_table), f"{__name__}.latency:read"),
     Format("qaic_runner", _unless_damaged(_is_runner_log), f"{__name__}.runner:read"),

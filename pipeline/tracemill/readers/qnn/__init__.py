@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from tracemill.readers.chrome import is_left_open
 from tracemill.readers.format import Format, Refusal
 from tracemill.readers.json_text import is_json
 from tracemill.storage.files import Probe
@@ -62,7 +63,8 @@ def _is_binary_log(probe: Probe) -> bool:
 
 
 def _format(name: str, matches: Callable[[Probe], bool], module: str, version: int = 1) -> Format:
-    return Format(name, matches, f"tracemill.readers.qnn.{module}:read", version, options=("clock_mhz",))
+    reader = f"tracemill.readers.qnn.{module}:read"
+    return Format(name, matches, reader, version, options=("clock_mhz",), may_hide_cut=is_left_open)
 
 
 FORMATS: tuple[Format | Refusal, ...] = (

@@ -2,6 +2,7 @@
 
 import re
 
+from tracemill.lake.manifest import SourceRecord
 from tracemill.readers.format import Format, Refusal
 from tracemill.storage.files import Probe
 
@@ -17,8 +18,13 @@ def _is_named_as_a_log(probe: Probe) -> bool:
     return bool(_LOG_NAME.match(probe.name))
 
 
+def _is_same_log(stored: SourceRecord, new: SourceRecord) -> bool:
+    """A log that was cut at a line's end reads without an error. One that was recorded anew has another first line."""
+    return "head" in new.properties and new.properties["head"] == stored.properties.get("head")
+
+
 FORMATS: tuple[Format | Refusal, ...] = (
-    Format("nvdlfw_statistics", _holds_statistics, "tracemill.readers.statistics.log:read"),
+    Format("nvdlfw_statistics", _holds_statistics, "tracemill.readers.statistics.log:read", may_hide_cut=_is_same_log),
     Refusal(
         "nvdlfw_log",
         _is_named_as_a_log,

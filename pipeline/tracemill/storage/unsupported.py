@@ -1,28 +1,8 @@
-"""What people hand over and tracemill does not read, each with what to do instead."""
+"""The compressions, archives and URLs that are not read, each with what to do instead."""
 
 import re
 
-from tracemill.readers.format import Refusal
 from tracemill.storage.files import Probe
-
-_RECORD_AGAIN = "for a trace that tracemill reads, record the job with torch.profiler"
-
-NSIGHT = (
-    Refusal(
-        "nsight_report",
-        lambda probe: (
-            probe.head.startswith(b"NVIDIA Tegra Profiler Report")
-            or probe.name.lower().endswith((".nsys-rep", ".qdrep"))
-        ),
-        "an Nsight Systems report, whose layout is not public. `nsys export --type sqlite REPORT` turns it into a "
-        f"database for any SQLite client, which tracemill does not read either; {_RECORD_AGAIN}",
-    ),
-    Refusal(
-        "nsight_export",
-        lambda probe: probe.head.startswith(b"SQLite format 3\0") and b"StringIds" in probe.head,
-        f"an Nsight Systems export, which is not read. Query it with any SQLite client; {_RECORD_AGAIN}",
-    ),
-)
 
 # How the file starts, the method's name, and the command that undoes it.
 _COMPRESSIONS = (

@@ -1,0 +1,78 @@
+"""Write any timeline as the spans of a Chrome trace, which the views already understand."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import pyarrow as pa
+
+from tracemill.errors import BadInputError
+from tracemill.readers.chrome.columns import BATCH_BYTES, BATCH_EVENTS
+from tracemill.readers.chrome.spool import Spool
+from tracemill.readers.chrome.trace import SecondPass, assume_rank
+from tracemill.readers.format import Source
+from tracemill.readers.sink import Sink
+
+
+class Span(NamedTuple):
+    name: str
+    start_ns: int
+    dur_ns: int
+    # As PyTorch's profiler has it: cpu_op, user_annotation, cuda_runtime, kernel, gpu_memcpy or gpu_memset.
+    category: str = "cpu_op"
+    # The process and the thread; for work on a device, the device and the stream.
+    pid: int | str = 0
+    tid: int | str = 0
+    # The number that a runtime call shares with the device work that it launched.
+    correlation: int | None = None
+    args: Mapping[str, Any] | None = None
+
+
+def write_spans(spans: Iterable[Span], source: Source, sink: Sink) -> None:
+    """Store all spans of one process, with their parents and the facts that the views need. Call it once for a sink.
+
+    They may come in any order, and wait on disk, so memory does not grow with their number. Set `sink.rank` first if
+    the file names one. For a file with several processes, call it for each with the sink of `sink.part(rank)`.
+    """
+    sink.properties["base_time_ns"] = 0
+    spool = Spool.from_batches(_batches(spans), sink.scratch)
+    assume_rank(source, sink)
+    second_pass = SecondPass(spool, sink, source.options.get("step_marker"))
+    second_pass.write_whole()
+    second_pass.times.report(sink)
+
+
+def _batches(spans: Iterable[Span]) -> Iterator[Any]:
+    batch: list[Span] = []
+    arguments: list[bytes | None] = []
+    size = 0
+    for span in spans:
+        text = msgspec.json.encode(span.args) if span.args else None
+        batch.append(span)
+        arguments.append(text)
+        size += len(span.name) + len(text or b"")
+        if len(batch) >= BATCH_EVENTS or size >= BATCH_BYTES:
+            yield _to_arrow(batch, arguments)
+            batch, arguments, size = [], [], 0
+    if batch:
+        yield _to_arrow(batch, arguments)
+
+
+def _to_arrow(spans: list[Span], arguments: list[bytes | None]) -> Any:
+    names, starts, durations, categories, pids, tids, correlations, _ = zip(*spans, strict=True)
+    nothing = pa.nulls(len(spans), pa.string())
+    labels = {"ph": ["X"] * len(spans), "category": categories, "name": names}
+    labels |= {"pid": list(map(str, pids)), "tid": list(map(str, tids))}
+    return pa.record_batch(
+        {column: pa.array(values, pa.string()).dictionary_encode() for column, values in labels.items()}
+        | {"ts": _integers(starts), "dur": _integers(durations), "correlation": _integers(correlations)}
+        | {"args": pa.array(arguments, pa.string())}
+        | dict.fromkeys(("link_id", "binding", "scope", "extra"), nothing)
+    )
+
+
+def _integers(values: Sequence[int | None]) -> Any:
+    try:
+        return pa.array(values, pa.int64())
+    except OverflowError:
+        raise BadInputError("a span's time or correlation does not fit in 64 bits") from None
