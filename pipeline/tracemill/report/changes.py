@@ -1,10 +1,22 @@
 """The chart of what changed between two runs."""
 
-import altair as alt
-
 from tracemill.analysis.diff import Diff, ops_sql
 from tracemill.report.chart import Chart, Drawing
-from tracemill.report.drawing import BLUE, GREEN, GREY, ORANGE, RED, bars, colours, known, labelled, rescaled, text
+from tracemill.report.drawing import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    RED,
+    bars,
+    colours,
+    known,
+    labelled,
+    mark,
+    quantity,
+    rescaled,
+    text,
+)
 
 _MOST_OPS = 20
 _CHANGES = {"slower": RED, "added": ORANGE, "faster": GREEN, "removed": BLUE, "same": GREY}
@@ -18,18 +30,13 @@ def diff_chart(diff: Diff) -> Chart | None:
     columns = [f"{name}_{kind}" for name in ("change", "base", "new")] + ["noise_ns"] * (kind == "ns")
     rows, unit = rescaled(labelled(ops, "op"), *columns)
     palette = {change: colour for change, colour in _CHANGES.items() if any(row["change"] == change for row in rows)}
-    picture = (
-        bars(len(rows))
-        .mark_bar()
-        .encode(
-            x=alt.X(
-                f"{columns[0]}:Q",
-                title=unit.title(f"change of self time in {'a step' if diff.iteration else 'a trace'}"),
-            ),
-            color=colours("change", palette),
-            tooltip=known(rows, text("op"), text("place"), *(unit.tooltip(c, c.partition("_")[0]) for c in columns)),
-        )
-    )
+    title = unit.title(f"change of self time in {'a step' if diff.iteration else 'a trace'}")
+    encoding = {
+        "x": quantity(columns[0], title=title),
+        "color": colours("change", palette),
+        "tooltip": known(rows, text("op"), text("place"), *(unit.tooltip(c, c.partition("_")[0]) for c in columns)),
+    }
+    picture = bars(len(rows), mark("bar", encoding))
     note = "The ops that changed most. Same means within the spread between steps, or 1%."
     if any(op[f"change_{kind}"] is None for op in diff.ops):
         note += f" Ops without {'a time' if kind == 'ns' else 'cycles'} in both runs are left out."

@@ -5,12 +5,11 @@ import os
 import re
 import textwrap
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import altair as alt
 
 from tracemill.errors import UsageError
 from tracemill.lake.database import Row
@@ -19,10 +18,11 @@ from tracemill.storage.outputs import drafted
 if TYPE_CHECKING:
     import polars as pl
 
-# Every layer reads the rows by this name. They are put in after Altair is done, since it would copy and check each.
-ROWS = alt.NamedData("rows")
-VEGA_LITE_VERSION = ".".join(alt.SCHEMA_VERSION.removeprefix("v").split(".")[:2])
+# Part of a Vega-Lite specification. Altair would take a quarter of a second to load, and copy and check each part.
+Spec = dict[str, Any]
+VEGA_LITE_VERSION = "6.4"
 
+_SCHEMA = "https://vega.github.io/schema/vega-lite/v{}.json"
 _OBJECT_MEMBER = re.compile(r"__\w+__|constructor|to(Locale)?String|valueOf|(hasOwn|isPrototype|propertyIs)\w+")
 _STYLE = {
     "font": "Helvetica, Arial, Liberation Sans, sans-serif",
@@ -42,7 +42,7 @@ _STYLE = {
 
 @dataclass(frozen=True)
 class Drawing:
-    picture: Any
+    picture: Spec
     # What the picture reads: the query's rows, scaled to the axes' units and with labels added.
     rows: list[Row]
     # How to read it, and what was left out.
@@ -84,12 +84,14 @@ class Chart:
     def spec(self) -> dict[str, Any]:
         """The Vega-Lite specification, with its data."""
         rows = [{key: _json_value(value) for key, value in row.items()} for row in self.drawing.rows]
-        spec: dict[str, Any] = self.drawing.picture.to_dict(validate=False)
-        return spec | {"config": _STYLE, "datasets": spec.get("datasets", {}) | {"rows": rows}}
+        whole = {"$schema": _SCHEMA.format(VEGA_LITE_VERSION), "config": _STYLE, "data": {"name": "rows"}}
+        return deepcopy(whole | self.drawing.picture) | {"datasets": {"rows": rows}}
 
     @property
     def altair(self) -> Any:
         """An Altair chart, to be changed further."""
+        import altair as alt
+
         return alt.Chart.from_dict(self._titled_spec())
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -107,7 +109,7 @@ class Chart:
 
     def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, object], dict[str, object]]:
         """JupyterLab and VS Code draw version 5, offline and with tooltips. Other viewers get the image."""
-        spec = self._titled_spec() | {"$schema": "https://vega.github.io/schema/vega-lite/v5.json"}
+        spec = self._titled_spec() | {"$schema": _SCHEMA.format(5)}
         image = self._png()
         size = {"width": int.from_bytes(image[16:20]) // 2}
         return {"application/vnd.vegalite.v5+json": spec, "image/png": image}, {"image/png": size}

@@ -68,6 +68,8 @@ def one_chart(database: Database, name: str, runs: Subject) -> Chart:
 
 
 def _sql(kind: ChartKind, subjects: Sequence[Subject]) -> str:
+    if len(kind.keys) == 1 and len(subjects) > 1:
+        return kind.sql.replace("{chosen}", f"{kind.keys[0]} IN ({', '.join(sql_text(run) for (run,) in subjects)})")
     conditions = [
         " AND ".join(f"{k} = {sql_text(run)}" for k, run in zip(kind.keys, each, strict=True)) for each in subjects
     ]

@@ -1,20 +1,17 @@
-"""What the charts share: sizes, colours, units and tooltips."""
+"""What the charts share: sizes, colours, units, and the pieces of a Vega-Lite specification."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
-
-import altair as alt
 
 from tracemill.display.units import DURATIONS, SIZES, shortened, shortened_apart
 from tracemill.lake.database import Row
-from tracemill.report.chart import ROWS
+from tracemill.report.chart import Spec
 
 WIDTH, HEIGHT = 680, 240
 BLUE, ORANGE, GREEN, RED, GREY = "#3572b0", "#e69f00", "#009e73", "#cf2e2e", "#b4bcc6"
 FOUR_DIGITS = ",.4~r"
-WHOLE_NUMBERS = alt.Axis(format="d", tickMinStep=1)
+WHOLE_NUMBERS = {"format": "d", "tickMinStep": 1}
 
 _BAR_HEIGHT = 19
 
@@ -23,11 +20,11 @@ _BAR_HEIGHT = 19
 class Unit:
     name: str
 
-    def title(self, quantity: str) -> str:
-        return f"{quantity} ({self.name})"
+    def title(self, what: str) -> str:
+        return f"{what} ({self.name})"
 
-    def tooltip(self, column: str, quantity: str) -> Any:
-        return number(column, self.title(quantity))
+    def tooltip(self, column: str, what: str) -> Spec:
+        return number(column, self.title(what))
 
 
 def rescaled(rows: Sequence[Row], *columns: str) -> tuple[list[Row], Unit]:
@@ -51,31 +48,48 @@ def labelled(rows: Sequence[Row], column: str) -> list[Row]:
     return result
 
 
-def canvas(height: int = HEIGHT, width: int = WIDTH) -> Any:
-    return alt.Chart(ROWS, width=width, height=height)
+def quantity(column: str, **settings: object) -> Spec:
+    return {"field": column, "type": "quantitative", **settings}
 
 
-def bars(count: int) -> Any:
+def category(column: str, **settings: object) -> Spec:
+    return {"field": column, "type": "nominal", **settings}
+
+
+def mark(kind: str, encoding: Spec, where: str | None = None, **style: object) -> Spec:
+    """One layer. `where` is a Vega expression that chooses its rows."""
+    return {"mark": {"type": kind, **style}, "encoding": encoding} | (
+        {"transform": [{"filter": where}]} if where else {}
+    )
+
+
+def canvas(*layers: Spec, height: int = HEIGHT, width: int = WIDTH) -> Spec:
+    return (layers[0] if len(layers) == 1 else {"layer": list(layers)}) | {"width": width, "height": height}
+
+
+def bars(count: int, *layers: Spec) -> Spec:
     """A canvas for horizontal bars, one for each `label`, in the rows' order."""
-    axis = alt.Axis(labelLimit=300, ticks=False, domain=False, labelPadding=6, minExtent=120)
-    return canvas(_BAR_HEIGHT * count + 6, WIDTH - 160).encode(y=alt.Y("label:N", sort=None, title=None, axis=axis))
+    axis = {"labelLimit": 300, "ticks": False, "domain": False, "labelPadding": 6, "minExtent": 120}
+    labels = {"y": category("label", sort=None, title=None, axis=axis)}
+    placed = (layer | {"encoding": layer["encoding"] | labels} for layer in layers)
+    return canvas(*placed, height=_BAR_HEIGHT * count + 6, width=WIDTH - 160)
 
 
-def colours(column: str, palette: dict[str, str], title: str | None = None) -> Any:
-    return alt.Color(f"{column}:N", scale=alt.Scale(domain=list(palette), range=list(palette.values())), title=title)
+def colours(column: str, palette: dict[str, str]) -> Spec:
+    return category(column, scale={"domain": list(palette), "range": list(palette.values())}, title=None)
 
 
-def text(column: str, title: str | None = None) -> Any:
-    return alt.Tooltip(f"{column}:N", title=title or column.replace("_", " "))
+def text(column: str, title: str | None = None) -> Spec:
+    return category(column, title=title or column.replace("_", " "))
 
 
-def number(column: str, title: str, pattern: str = FOUR_DIGITS) -> Any:
-    return alt.Tooltip(f"{column}:Q", title=title, format=pattern)
+def number(column: str, title: str, pattern: str = FOUR_DIGITS) -> Spec:
+    return quantity(column, title=title, format=pattern)
 
 
-def known(rows: Sequence[Row], *tooltips: Any) -> list[Any]:
+def known(rows: Sequence[Row], *tooltips: Spec) -> list[Spec]:
     """The tooltips whose columns have a value in some row."""
-    return [tip for tip in tooltips if any(row[tip.shorthand.partition(":")[0]] is not None for row in rows)]
+    return [tip for tip in tooltips if any(row[tip["field"]] is not None for row in rows)]
 
 
 def part_shown(rows: Sequence[Row], which: str, noun: str) -> str:

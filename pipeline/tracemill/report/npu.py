@@ -1,10 +1,20 @@
 """Charts of an NPU's cycles and memory traffic."""
 
-import altair as alt
-
 from tracemill.lake.database import Row
 from tracemill.report.chart import ChartKind, Drawing
-from tracemill.report.drawing import BLUE, ORANGE, bars, colours, known, labelled, number, rescaled, text
+from tracemill.report.drawing import (
+    BLUE,
+    ORANGE,
+    bars,
+    colours,
+    known,
+    labelled,
+    mark,
+    number,
+    quantity,
+    rescaled,
+    text,
+)
 
 _KINDS = {"qnn": "QNN op", "htp": "type of HTP op"}
 
@@ -18,20 +28,21 @@ def _draw_cycles(found: list[Row]) -> Drawing:
                 text("op_type"),
                 number("cycles", "cycles", ",.0f"),
                 number("work_share", "share of the work", ".1%"),
+                number("dominant_path_cycles", "on the dominant path", ",.0f"),
             ]
-            base = bars(len(own)).transform_filter(alt.datum.kind == kind)
-            base = base.encode(
-                tooltip=known(own, *tooltips, number("dominant_path_cycles", "on the dominant path", ",.0f"))
-            )
-            work = base.mark_bar(color=BLUE).encode(x=alt.X("cycles:Q", title=f"cycles an inference, by {name}"))
-            has_path = any(row["dominant_path_cycles"] is not None for row in own)
-            path = base.mark_bar(color=ORANGE, size=6).encode(x="dominant_path_cycles:Q")
-            panels.append(work + path if has_path else work)
+            shared, where = {"tooltip": known(own, *tooltips)}, f"datum.kind === '{kind}'"
+            work = quantity("cycles", title=f"cycles an inference, by {name}")
+            layers = [mark("bar", shared | {"x": work}, where, color=BLUE)]
+            if any(row["dominant_path_cycles"] is not None for row in own):
+                layers.append(
+                    mark("bar", shared | {"x": quantity("dominant_path_cycles")}, where, color=ORANGE, size=6)
+                )
+            panels.append(bars(len(own), *layers))
             rows += own
     note = "Blue is work, summed over the hardware threads."
     if any(row["dominant_path_cycles"] is not None for row in rows):
         note += " Orange is the part on the dominant path, which is what sets the latency."
-    return Drawing(alt.vconcat(*panels), rows, note)
+    return Drawing({"vconcat": panels}, rows, note)
 
 
 CYCLES = ChartKind(
@@ -63,17 +74,14 @@ def _draw_traffic(found: list[Row]) -> Drawing:
         if (moved := run[f"{memory}_{way}_bytes"]) is not None
     ]
     rows, unit = rescaled(moves, "moved_bytes")
-    picture = (
-        bars(len(rows))
-        .mark_bar()
-        .encode(
-            x=alt.X("moved_bytes:Q", title=unit.title("traffic in an inference")),
-            color=colours("memory", {"DRAM": ORANGE, "VTCM": BLUE}).legend(None),
-            tooltip=known(
-                rows, text("label", "traffic"), unit.tooltip("moved_bytes", "moved"), number("gb_s", "both ways (GB/s)")
-            ),
-        )
-    )
+    encoding = {
+        "x": quantity("moved_bytes", title=unit.title("traffic in an inference")),
+        "color": colours("memory", {"DRAM": ORANGE, "VTCM": BLUE}) | {"legend": None},
+        "tooltip": known(
+            rows, text("label", "traffic"), unit.tooltip("moved_bytes", "moved"), number("gb_s", "both ways (GB/s)")
+        ),
+    }
+    picture = bars(len(rows), mark("bar", encoding))
     return Drawing(picture, rows, "The median over the traced inferences. VTCM is the memory on the chip.")
 
 

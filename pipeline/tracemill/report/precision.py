@@ -2,11 +2,9 @@
 
 import math
 
-import altair as alt
-
 from tracemill.display.units import for_people, shortened
 from tracemill.lake.database import Row
-from tracemill.report.chart import ChartKind, Drawing
+from tracemill.report.chart import ChartKind, Drawing, Spec
 from tracemill.report.drawing import (
     BLUE,
     GREEN,
@@ -15,10 +13,13 @@ from tracemill.report.drawing import (
     RED,
     WHOLE_NUMBERS,
     canvas,
+    category,
     colours,
     known,
+    mark,
     number,
     part_shown,
+    quantity,
     rescaled,
     text,
 )
@@ -27,7 +28,7 @@ _COMPARISON = ("reference_run", "target_run")
 _STATES = {"measured": BLUE, "exact": GREEN, "NaN or infinity": ORANGE, "first divergence": RED}
 
 
-def _sqnr_axis(values: list[float | None]) -> tuple[int, int, alt.Axis]:
+def _sqnr_axis(values: list[float | None]) -> tuple[int, int, Spec]:
     """The bottom, the top and the axis. What has no finite SQNR gets a line of its own, which bears no number."""
     finite = [0, *(value for value in values if value is not None and math.isfinite(value))]
     stride = 10 * (1 + int(max(finite) - min(finite)) // 80)
@@ -40,7 +41,7 @@ def _sqnr_axis(values: list[float | None]) -> tuple[int, int, alt.Axis]:
         bottom -= stride
         label = f"datum.value == {bottom} ? 'none' : {label}"
     ticks = list(range(bottom, top + 1, stride))
-    return bottom, top, alt.Axis(values=ticks, tickCount=len(ticks), labelExpr=label)
+    return bottom, top, {"values": ticks, "tickCount": len(ticks), "labelExpr": label}
 
 
 def _draw_sqnr(found: list[Row]) -> Drawing:
@@ -57,37 +58,36 @@ def _draw_sqnr(found: list[Row]) -> Drawing:
         )
     first, is_ordered = found[0], all(row["seq"] is not None for row in found)
     order = "in execution order" if is_ordered else "by name, as the order is unknown"
-    span = alt.Scale(domain=[0, first["total"] + 1], nice=False)
-    base = canvas(260).encode(
-        x=alt.X("place:Q", title=f"tensor, {order}", axis=WHOLE_NUMBERS, scale=span),
-        y=alt.Y("height:Q", title="SQNR (dB)", axis=axis, scale=alt.Scale(domain=[bottom, top], nice=False)),
-    )
+    span = {"domain": [0, first["total"] + 1], "nice": False}
+    position = {
+        "x": quantity("place", title=f"tensor, {order}", axis=WHOLE_NUMBERS, scale=span),
+        "y": quantity("height", title="SQNR (dB)", axis=axis, scale={"domain": [bottom, top], "nice": False}),
+    }
     palette = {state: colour for state, colour in _STATES.items() if any(row["state"] == state for row in rows)}
-    points = base.mark_circle(size=45 if len(rows) < 200 else 14, opacity=0.9).encode(
-        color=colours("state", palette),
-        tooltip=known(
-            rows,
-            text("op"),
-            text("sqnr", "SQNR"),
-            number("added_error_db", "added error (dB)", ".1f"),
-            number("max_abs_err", "largest error", ".4~g"),
-            text("state"),
-        ),
+    tooltips = known(
+        rows,
+        text("op"),
+        text("sqnr", "SQNR"),
+        number("added_error_db", "added error (dB)", ".1f"),
+        number("max_abs_err", "largest error", ".4~g"),
+        text("state"),
     )
-    layers = [base.mark_line(color=GREY, strokeWidth=1)] * is_ordered + [points]
+    points = position | {"color": colours("state", palette), "tooltip": tooltips}
+    layers = [mark("line", position, color=GREY, strokeWidth=1)] * is_ordered
+    layers.append(mark("circle", points, size=45 if len(rows) < 200 else 14, opacity=0.9))
     if fault := next((row for row in rows if row["state"] == "first divergence"), None):
-        marked = base.transform_filter(alt.datum.state == "first divergence")
-        side = {"align": "right", "dx": -12} if fault["place"] > first["total"] / 2 else {"align": "left", "dx": 12}
+        marked, named = "datum.state === 'first divergence'", position | {"text": category("op")}
+        align, dx = ("right", -12) if fault["place"] > first["total"] / 2 else ("left", 12)
         layers += [
-            marked.mark_point(color=RED, size=260, strokeWidth=2),
-            marked.mark_text(color=RED, fontWeight="bold", dy=12, limit=320, **side).encode(text="op:N"),
+            mark("point", position, marked, color=RED, size=260, strokeWidth=2),
+            mark("text", named, marked, color=RED, fontWeight="bold", align=align, dx=dx, dy=12, limit=320),
         ]
     where = ", ".join(f"{key} {first[key]}" for key in ("step", "rank") if first[key] is not None)
     note = "Higher is closer to the reference."
     if any(row["sqnr_db"] in (None, -math.inf) for row in found):
         note += " None means no finite values, or a reference of zeros."
     note += f" This is {where}, where {'the fault enters' if fault else 'it is lowest'}." if where else ""
-    return Drawing(alt.layer(*layers), rows, note + part_shown(found, "each stretch's worst:", "tensors"))
+    return Drawing(canvas(*layers, height=260), rows, note + part_shown(found, "each stretch's worst:", "tensors"))
 
 
 SQNR = ChartKind(
@@ -136,31 +136,24 @@ def _draw_tradeoffs(found: list[Row]) -> Drawing:
     ]
     tooltips = [text("op"), number("time_share", "share of the time", ".1%")]
     if time == "time_share":
-        across = alt.X("time_share:Q", title="share of the target's time (%)", axis=alt.Axis(format="%"))
+        across = quantity("time_share", title="share of the target's time (%)", axis={"format": "%"})
         note = "For most ops, the reference has no time that can be held against the target's."
     else:
         rows, unit = rescaled(rows, time)
-        across = alt.X(f"{time}:Q", title=unit.title("time saved against the reference"), scale=alt.Scale(padding=20))
+        across = quantity(time, title=unit.title("time saved against the reference"), scale={"padding": 20})
         tooltips.append(unit.tooltip(time, "saved"))
         note = "Ops that add much error and save little time are the ones to put back to higher precision."
     tooltips += [number("sqnr_db", "SQNR (dB)", ".1f"), number("added_error_db", "added error (dB)", ".1f")]
     title = "error that it adds (dB)" if error == "added_error_db" else "SQNR (dB), worst at the top"
-    base = canvas(260).encode(
-        x=across, y=alt.Y(f"{error}:Q", title=title, scale=alt.Scale(reverse=error == "sqnr_db", padding=14))
+    position = {"x": across, "y": quantity(error, title=title, scale={"reverse": error == "sqnr_db", "padding": 14})}
+    size = quantity(
+        "time_share", title="share of the time", scale={"range": [30, 400]}, legend={"format": "%", "tickCount": 3}
     )
-    points = base.mark_circle(color=BLUE, opacity=0.65).encode(
-        size=alt.Size(
-            "time_share:Q",
-            title="share of the time",
-            scale=alt.Scale(range=[30, 400]),
-            legend=alt.Legend(format="%", tickCount=3),
-        ),
-        tooltip=known(rows, *tooltips),
-    )
+    points = mark("circle", position | {"size": size, "tooltip": known(rows, *tooltips)}, color=BLUE, opacity=0.65)
     if rows:
         max(rows, key=lambda row: row[error] * (-1 if error == "sqnr_db" else 1))["is_worst"] = True
-    worst = base.transform_filter("datum.is_worst").mark_text(dy=-13, limit=260, fontWeight="bold").encode(text="op:N")
-    return Drawing(points + worst, rows, note + part_shown(found, "the noisiest", "ops"))
+    worst = mark("text", position | {"text": category("op")}, "datum.is_worst", dy=-13, limit=260, fontWeight="bold")
+    return Drawing(canvas(points, worst, height=260), rows, note + part_shown(found, "the noisiest", "ops"))
 
 
 TRADEOFFS = ChartKind(

@@ -1,9 +1,6 @@
 """Charts of where a training step's time goes."""
 
 from pathlib import PurePath
-from typing import Any
-
-import altair as alt
 
 from tracemill.display.units import shortened, size
 from tracemill.lake.database import Row
@@ -17,11 +14,14 @@ from tracemill.report.drawing import (
     WHOLE_NUMBERS,
     bars,
     canvas,
+    category,
     colours,
     known,
     labelled,
+    mark,
     number,
     part_shown,
+    quantity,
     rescaled,
     text,
 )
@@ -36,16 +36,9 @@ def _draw_iterations(found: list[Row]) -> Drawing:
         parts = [shortened(row["marker"], 30)] * has_markers + [f"rank {row['rank']}"] * (row["rank"] is not None)
         row["series"] = ", ".join(parts) or "median"
     is_pooled = any(row["samples"] > 1 for row in rows)
-    basis = " or ".join(sorted({row["basis"] for row in rows}))
+    bases = {row["basis"] for row in rows}
+    basis = " or ".join(sorted(bases))
     first, last = min(row["step"] for row in rows), max(row["step"] for row in rows)
-    base = canvas().encode(
-        x=alt.X(
-            "step:Q", title="step", axis=WHOLE_NUMBERS, scale=alt.Scale(domain=[first - 0.3, last + 0.3], nice=False)
-        ),
-        color=alt.Color(
-            "series:N", title=None, sort=None, legend=alt.Legend() if len({r["series"] for r in rows}) > 1 else None
-        ),
-    )
     tooltips = [text("marker"), text("step"), text("rank"), unit.tooltip("median_ns", basis)]
     if is_pooled:
         tooltips += [
@@ -54,17 +47,21 @@ def _draw_iterations(found: list[Row]) -> Drawing:
             text("slowest_rank"),
             text("samples"),
         ]
-    base = base.encode(tooltip=known(rows, *tooltips))
-    line = base.mark_line(point=True, strokeWidth=1.5).encode(
-        y=alt.Y(
-            "median_ns:Q", title=unit.title(basis), scale=alt.Scale(domainMax=1.1 * max(row["max_ns"] for row in rows))
-        )
-    )
-    spread = base.mark_rule(opacity=0.35, strokeWidth=3).encode(y="min_ns:Q", y2="max_ns:Q")
-    note = "A period runs from one step's finish to the next one's." if "period" in basis else ""
+    span = {"domain": [first - 0.3, last + 0.3], "nice": False}
+    has_legend = len({row["series"] for row in rows}) > 1
+    shared = {
+        "x": quantity("step", title="step", axis=WHOLE_NUMBERS, scale=span),
+        "color": category("series", title=None, sort=None, legend={} if has_legend else None),
+        "tooltip": known(rows, *tooltips),
+    }
+    time = quantity("median_ns", title=unit.title(basis), scale={"domainMax": 1.1 * max(row["max_ns"] for row in rows)})
+    line = mark("line", shared | {"y": time}, point=True, strokeWidth=1.5)
+    spread = mark("rule", shared | {"y": quantity("min_ns"), "y2": {"field": "max_ns"}}, opacity=0.35, strokeWidth=3)
+    picture = canvas(spread, line) if is_pooled else canvas(line)
+    note = "A period runs from one step's finish to the next one's." if "period" in bases else ""
     if is_pooled:
         note += " Where ranks or steps are pooled, the point is their median and the bar their range."
-    return Drawing(spread + line if is_pooled else line, rows, note.strip() or "From a step's start to its last work.")
+    return Drawing(picture, rows, note.strip() or "From a step's start to its last work.")
 
 
 ITERATIONS = ChartKind(
@@ -72,24 +69,22 @@ ITERATIONS = ChartKind(
     "Iteration time",
     """WITH steps AS (
     SELECT *,
-        bool_or(is_training AND period_ns IS NOT NULL) OVER (PARTITION BY run, marker) AS by_period,
-        if(by_period, period_ns, e2e_ns) AS time_ns,
         count(DISTINCT rank) OVER (PARTITION BY run) AS ranks,
         -- At most 200 points a line.
         ceil(count(DISTINCT step) OVER (PARTITION BY run) / 200)::BIGINT AS stride,
         dense_rank() OVER (PARTITION BY run ORDER BY step) - 1 AS place,
         dense_rank() OVER (PARTITION BY run ORDER BY marker) AS marker_number
     FROM iterations
-    WHERE {chosen} AND NOT is_stub
+    WHERE {chosen} AND time_ns IS NOT NULL
 )
 SELECT
     run, marker, if(ranks <= 8, rank, NULL) AS rank, min(step) AS step,
-    if(by_period, 'period', 'end-to-end time') AS basis, count(*) AS samples,
+    basis, count(*) AS samples,
     median(time_ns) AS median_ns, min(time_ns) AS min_ns, max(time_ns) AS max_ns,
     arg_max(steps.rank, (time_ns, steps.rank)) AS slowest_rank
 FROM steps
-WHERE time_ns IS NOT NULL AND marker_number <= 10
-GROUP BY run, marker, by_period, if(ranks <= 8, steps.rank, NULL), place // stride
+WHERE marker_number <= 10
+GROUP BY run, marker, basis, if(ranks <= 8, steps.rank, NULL), place // stride
 ORDER BY run, marker, 3, 4""",
     _draw_iterations,
 )
@@ -109,23 +104,24 @@ def _draw_device_time(found: list[Row]) -> Drawing:
         owner = PurePath(row.pop("path") or "").name or f"rank {row['rank']}"
         row["name"] = f"{owner}, device {row['device']}" if has_devices else owner
     rows = labelled(rows, "name")
-    time: dict[str, Any] = {"shorthand": "time:Q", "title": unit.title("time"), "stack": "zero"}
-    if len(rows) <= _MOST_BARS:
-        picture = bars(len(rows)).mark_bar().encode(x=alt.X(**time))
-    else:
-        axis = alt.Axis(values=[row["label"] for row in rows[:: -(-len(rows) // 8)]], labelAngle=0, ticks=False)
-        place = alt.X("label:N", sort=None, title=None, axis=axis, scale=alt.Scale(paddingInner=0))
-        picture = canvas().mark_bar().encode(x=place, y=alt.Y(**time))
     names = {column: name for column, (name, _) in _DEVICE_PARTS.items()}
-    picture = (
-        picture.transform_fold(list(names), ["column", "time"])
-        .transform_calculate(part=f"{names}[datum.column]", order=f"indexof({list(names)}, datum.column)")
-        .encode(
-            color=colours("part", dict(_DEVICE_PARTS.values())),
-            order="order:Q",
-            tooltip=[text("name"), *(unit.tooltip(*part) for part in names.items()), unit.tooltip("span_ns", "in all")],
-        )
-    )
+    time = quantity("time", title=unit.title("time"), stack="zero")
+    parts = {
+        "color": colours("part", dict(_DEVICE_PARTS.values())),
+        "order": quantity("order"),
+        "tooltip": [text("name"), *(unit.tooltip(*part) for part in names.items()), unit.tooltip("span_ns", "in all")],
+    }
+    if len(rows) <= _MOST_BARS:
+        picture = bars(len(rows), mark("bar", parts | {"x": time}))
+    else:
+        axis = {"values": [row["label"] for row in rows[:: -(-len(rows) // 8)]], "labelAngle": 0, "ticks": False}
+        place = category("label", sort=None, title=None, axis=axis, scale={"paddingInner": 0})
+        picture = canvas(mark("bar", parts | {"x": place, "y": time}))
+    picture["transform"] = [
+        {"fold": list(names), "as": ["column", "time"]},
+        {"calculate": f"{names}[datum.column]", "as": "part"},
+        {"calculate": f"indexof({list(names)}, datum.column)", "as": "order"},
+    ]
     note = "From each device's first work to its last. Exposed means that no compute ran beside it."
     return Drawing(picture, rows, note + part_shown(found, "an even sample,", "devices"))
 
@@ -153,24 +149,23 @@ def _draw_bandwidth(found: list[Row]) -> Drawing:
     for row in rows:
         row |= {"size": size(row["size_bytes"]), "collective": shortened(row["collective"] or "unknown", 40)}
     sizes = [row["size_bytes"] for row in rows]
-    axis = alt.Axis(labelExpr="replace(format(datum.value, '~s') + 'B', /([kMGT]?B)/, ' $1')", tickCount=6)
-    scale = alt.Scale(type="log", domain=[min(sizes) / 2, max(sizes) * 2], nice=False)
+    axis = {"labelExpr": "replace(format(datum.value, '~s') + 'B', /([kMGT]?B)/, ' $1')", "tickCount": 6}
+    scale = {"type": "log", "domain": [min(sizes) / 2, max(sizes) * 2], "nice": False}
     percentiles = {"p50": "median", "p01": "1st percentile", "p99": "99th percentile"}
-    base = canvas().encode(
-        x=alt.X("size_bytes:Q", title="message size", scale=scale, axis=axis),
-        color=alt.Color("collective:N", title=None),
-        tooltip=[
+    shared = {
+        "x": quantity("size_bytes", title="message size", scale=scale, axis=axis),
+        "color": category("collective", title=None),
+        "tooltip": [
             *map(text, ("collective", "size", "group_size", "calls")),
             unit.tooltip("mean_ns", "mean time"),
             *(number(f"busbw_{key}_gb_s", f"{name} (GB/s)") for key, name in percentiles.items()),
         ],
-    )
-    points = base.mark_point(filled=True, size=70, opacity=0.9).encode(
-        y=alt.Y("busbw_p50_gb_s:Q", title="bus bandwidth (GB/s)")
-    )
-    spread = base.mark_rule(opacity=0.45).encode(y="busbw_p01_gb_s:Q", y2="busbw_p99_gb_s:Q")
+    }
+    median = quantity("busbw_p50_gb_s", title="bus bandwidth (GB/s)")
+    points = mark("point", shared | {"y": median}, filled=True, size=70, opacity=0.9)
+    spread = mark("rule", shared | {"y": quantity("busbw_p01_gb_s"), "y2": {"field": "busbw_p99_gb_s"}}, opacity=0.45)
     note = "The median, and the 1st to 99th percentile. Waiting for a late rank counts, so this understates the link."
-    return Drawing(spread + points, rows, note + part_shown(found, "the longest", "kinds of call"))
+    return Drawing(canvas(spread, points), rows, note + part_shown(found, "the longest", "kinds of call"))
 
 
 BANDWIDTH = ChartKind(
@@ -191,22 +186,19 @@ def _draw_stragglers(found: list[Row]) -> Drawing:
     rows, unit = rescaled(found, "wait_caused_ns", "waited_ns")
     for row in rows:
         row |= {"label": f"rank {row['rank']}", "verdict": "straggler" if row["is_straggler"] else "not a straggler"}
-    picture = (
-        bars(len(rows))
-        .mark_bar()
-        .encode(
-            x=alt.X("wait_caused_ns:Q", title=unit.title("wait that it caused the others")),
-            color=colours("verdict", {"straggler": RED, "not a straggler": BLUE}),
-            tooltip=[
-                text("rank"),
-                unit.tooltip("wait_caused_ns", "wait caused"),
-                number("caused_share", "share of all waiting", ".1%"),
-                text("times_last"),
-                text("matched", "collectives"),
-                unit.tooltip("waited_ns", "its own wait"),
-            ],
-        )
-    )
+    encoding = {
+        "x": quantity("wait_caused_ns", title=unit.title("wait that it caused the others")),
+        "color": colours("verdict", {"straggler": RED, "not a straggler": BLUE}),
+        "tooltip": [
+            text("rank"),
+            unit.tooltip("wait_caused_ns", "wait caused"),
+            number("caused_share", "share of all waiting", ".1%"),
+            text("times_last"),
+            text("matched", "collectives"),
+            unit.tooltip("waited_ns", "its own wait"),
+        ],
+    }
+    picture = bars(len(rows), mark("bar", encoding))
     note = "The last rank to reach a collective caused the others' wait in it."
     return Drawing(picture, rows, note + part_shown(found, "the worst", "ranks"))
 
@@ -232,20 +224,15 @@ def _draw_ops(found: list[Row]) -> Drawing:
         column = "self_ns" if all(row["self_ns"] is not None for row in own) else "total_cycles"
         own, unit = rescaled(labelled([row for row in own if row[column] is not None], "op"), column)
         tooltips = [*map(text, ("op", "op_type", "module", "calls")), unit.tooltip(column, "self time")]
-        panel = (
-            bars(len(own))
-            .transform_filter(alt.datum.place == place)
-            .mark_bar(color=BLUE if place == "device" else GREEN)
-        )
-        panels.append(
-            panel.encode(
-                x=alt.X(f"{column}:Q", title=unit.title(f"self time on the {place}")),
-                tooltip=known(own, *tooltips, number("share", "share", ".1%")),
-            )
-        )
+        encoding = {
+            "x": quantity(column, title=unit.title(f"self time on the {place}")),
+            "tooltip": known(own, *tooltips, number("share", "share", ".1%")),
+        }
+        colour = BLUE if place == "device" else GREEN
+        panels.append(bars(len(own), mark("bar", encoding, f"datum.place === '{place}'", color=colour)))
         rows += own
     note = "Summed over ranks and steps. Threads and streams overlap, so this is work and not latency."
-    return Drawing(alt.vconcat(*panels), rows, note)
+    return Drawing({"vconcat": panels}, rows, note)
 
 
 OPS = ChartKind(
