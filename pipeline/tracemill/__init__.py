@@ -4,6 +4,7 @@
 >>> tracemill.open("lake").sql("SELECT run, iteration_ns FROM iteration_summary")
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -11,41 +12,126 @@ from tracemill.errors import DamageError, LakeError, QueryError, TracemillError,
 
 if TYPE_CHECKING:
     from tracemill.analysis.checking import CheckResult, Problem, check
+    from tracemill.analysis.compare.mapping import read_mapping
+    from tracemill.analysis.compare.options import DEFAULT_ATOL, DEFAULT_RTOL, PRECISIONS, CompareOptions
+    from tracemill.analysis.comparisons import Comparison
+    from tracemill.analysis.diff import Diff, IterationChange, Spread
+    from tracemill.analysis.findings import Finding
+    from tracemill.analysis.runs import run_names
+    from tracemill.analysis.summary import (
+        CollectiveTime,
+        IterationTime,
+        LoggedStatistics,
+        NpuInference,
+        OpTime,
+        RunSummary,
+        TensorCounts,
+        VerifiedOps,
+    )
+    from tracemill.analysis.tradeoffs import Tradeoff
+    from tracemill.analysis.verdict import Fault, GateFailure, Suspect, TensorPair, Verdict
     from tracemill.api import Lake, open
+    from tracemill.display.formats import QueryResult
     from tracemill.ingestion.command import ingest
-    from tracemill.ingestion.outcome import IngestResult
+    from tracemill.ingestion.outcome import Action, IngestResult, Outcome
+    from tracemill.lake.catalog import View, public_views
+    from tracemill.lake.manifest import Diagnostic, FailedFile, SourceRecord
+    from tracemill.report.chart import Chart, Drawing
 
 __all__ = [
+    "DEFAULT_ATOL",
+    "DEFAULT_RTOL",
+    "PRECISIONS",
+    "Action",
+    "Chart",
     "CheckResult",
+    "CollectiveTime",
+    "CompareOptions",
+    "Comparison",
     "DamageError",
+    "Diagnostic",
+    "Diff",
+    "Drawing",
+    "FailedFile",
+    "Fault",
+    "Finding",
+    "GateFailure",
     "IngestResult",
+    "IterationChange",
+    "IterationTime",
     "Lake",
     "LakeError",
+    "LoggedStatistics",
+    "NpuInference",
+    "OpTime",
+    "Outcome",
     "Problem",
     "QueryError",
+    "QueryResult",
+    "RunSummary",
+    "SourceRecord",
+    "Spread",
+    "Suspect",
+    "TensorCounts",
+    "TensorPair",
     "TracemillError",
+    "Tradeoff",
     "UsageError",
+    "Verdict",
+    "VerifiedOps",
+    "View",
     "check",
     "ingest",
+    "interrupt",
     "open",
+    "public_views",
+    "read_mapping",
+    "run_names",
 ]
 
 # Loaded on first use, so that `--help` and the workers do not pay for DuckDB and Polars.
 _HOMES = {
-    "CheckResult": "tracemill.analysis.checking",
-    "Problem": "tracemill.analysis.checking",
-    "check": "tracemill.analysis.checking",
-    "IngestResult": "tracemill.ingestion.outcome",
-    "Lake": "tracemill.api",
-    "ingest": "tracemill.ingestion.command",
-    "open": "tracemill.api",
+    "analysis.checking": ("CheckResult", "Problem", "check"),
+    "analysis.compare.mapping": ("read_mapping",),
+    "analysis.compare.options": ("DEFAULT_ATOL", "DEFAULT_RTOL", "PRECISIONS", "CompareOptions"),
+    "analysis.comparisons": ("Comparison",),
+    "analysis.diff": ("Diff", "IterationChange", "Spread"),
+    "analysis.findings": ("Finding",),
+    "analysis.runs": ("run_names",),
+    "analysis.summary": (
+        "CollectiveTime",
+        "IterationTime",
+        "LoggedStatistics",
+        "NpuInference",
+        "OpTime",
+        "RunSummary",
+        "TensorCounts",
+        "VerifiedOps",
+    ),
+    "analysis.tradeoffs": ("Tradeoff",),
+    "analysis.verdict": ("Fault", "GateFailure", "Suspect", "TensorPair", "Verdict"),
+    "api": ("Lake", "open"),
+    "display.formats": ("QueryResult",),
+    "ingestion.command": ("ingest",),
+    "ingestion.outcome": ("Action", "IngestResult", "Outcome"),
+    "lake.catalog": ("View", "public_views"),
+    "lake.manifest": ("Diagnostic", "FailedFile", "SourceRecord"),
+    "report.chart": ("Chart", "Drawing"),
 }
 
 
+def interrupt() -> None:
+    """Stop every query of this process. Any thread may call this."""
+    # That module is heavy, and if it is not yet imported there is no query.
+    if stop := getattr(sys.modules.get("tracemill.lake.database"), "interrupt_queries", None):
+        stop()
+
+
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'tracemill' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"tracemill.{module}"), name)
+    raise AttributeError(f"module 'tracemill' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -1,13 +1,20 @@
 """The lake as a library: `tracemill.open(path)`."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tracemill.analysis import queries
 from tracemill.analysis.compare.options import DEFAULT_ATOL, DEFAULT_RTOL, CompareOptions
+from tracemill.analysis.queries import Parameters, format_named_by
+from tracemill.analysis.runs import run_names, runs_query
+from tracemill.analysis.statements import decoded_sql, is_complete, statements
+from tracemill.display.formats import QueryResult, Writer
 from tracemill.errors import unknown_name
 from tracemill.lake.catalog import public_views
-from tracemill.lake.database import Database
+from tracemill.lake.database import Database, memory_limit_bytes
+from tracemill.lake.explanations import views_in
 from tracemill.lake.store import LakePath, Store
 
 if TYPE_CHECKING:
@@ -15,9 +22,27 @@ if TYPE_CHECKING:
     import polars as pl
 
     from tracemill.analysis.checking import CheckResult
+    from tracemill.analysis.comparisons import Comparison
     from tracemill.analysis.diff import Diff
+    from tracemill.analysis.findings import Finding
+    from tracemill.analysis.summary import RunSummary
+    from tracemill.analysis.tradeoffs import Tradeoff
+    from tracemill.analysis.verdict import Verdict
     from tracemill.lake.values import Array
     from tracemill.report.chart import Chart
+
+# Besides the lake, what a front end needs to take SQL and options from a person.
+__all__ = [
+    "Lake",
+    "decoded_sql",
+    "format_named_by",
+    "is_complete",
+    "memory_limit_bytes",
+    "open",
+    "public_views",
+    "statements",
+    "views_in",
+]
 
 
 class Lake:
@@ -38,7 +63,7 @@ class Lake:
         with self.database.current(None) as connection:
             return connection
 
-    def sql(self, text: str, parameters: Sequence[object] | dict[str, object] | None = None) -> "pl.DataFrame":
+    def sql(self, text: str, parameters: Parameters = None) -> "pl.DataFrame":
         """Run a query. `parameters` fill its `?` or `$name` places."""
         import polars as pl
 
@@ -47,28 +72,72 @@ class Lake:
             frame: pl.DataFrame = pl.DataFrame() if relation is None else relation.pl()
             return frame
 
+    def stream(self, text: str, parameters: Parameters = None) -> AbstractContextManager[QueryResult]:
+        """Run a query, and lend its rows in bounded memory. Run no other query within the block."""
+        return queries.streamed(self.database, text, parameters)
+
+    def save(
+        self, text: str, output: str | Path, parameters: Parameters = None, *, format: str | Writer | None = None
+    ) -> None:
+        """Write a query's result to a file, whole or not at all, in bounded memory.
+
+        `format` is csv, json, markdown or parquet, by default as the file is named; or a function that writes a
+        `QueryResult` to an open text file.
+        """
+        queries.save(self.database, text, parameters, Path(output), format)
+
+    def unknown_runs(self, text: str) -> list[str]:
+        """The names that some SQL takes for runs, and that the lake does not have."""
+        return list(dict.fromkeys(run for each in statements(text) for run in self.database.unknown_runs(each)))
+
     def show(self, view: str, run: str | None = None) -> "pl.DataFrame":
         """A view's rows, for one run or for all."""
         return self.sql(*self.view_query(view, run))
 
     def view_query(self, view: str, run: str | None = None) -> tuple[str, list[object]]:
         """The SQL and parameters behind `show`."""
-        if view not in public_views():
-            raise unknown_name("view", view, public_views())
+        if view not in (views := public_views()):
+            raise unknown_name("view", view, views)
         if run is None:
             return f"SELECT * FROM {view}", []
         self.database.require_run(run)
-        condition = "run = $1" if "run" in public_views()[view].columns else "$1 IN (reference_run, target_run)"
-        return f"SELECT * FROM {view} WHERE {condition}", [run]
+        if "run" in views[view].columns or "target_run" not in views[view].columns:
+            return f"SELECT * FROM {view} WHERE run = $1", [run]
+        return f"SELECT * FROM {view} WHERE $1 IN (reference_run, target_run)", [run]
 
-    def runs(self) -> "pl.DataFrame":
-        return self.show("runs")
+    def runs(self, tags: Mapping[str, str] | None = None) -> "pl.DataFrame":
+        """The runs that have all of these tags."""
+        return self.sql(*self.runs_query(tags))
+
+    def runs_query(self, tags: Mapping[str, str] | None = None, *, brief: bool = False) -> tuple[str, list[object]]:
+        """The SQL and parameters behind `runs`. `brief` leaves out the columns that would make a table wide."""
+        return runs_query(self.database.store, tags or {}, brief)
+
+    def run_names(self) -> list[str]:
+        """Every run of the lake, also those that it was opened without."""
+        return run_names(self.path)
 
     def views(self) -> "pl.DataFrame":
         """Each view's name and description."""
         import polars as pl
 
         return pl.DataFrame([{"view": name, "description": view.description} for name, view in public_views().items()])
+
+    def summary(self, run: str) -> "RunSummary":
+        """What `tracemill run` says of a run: its iteration time, its slowest collectives and ops, and so on."""
+        return self.summaries([run])[0]
+
+    def summaries(self, runs: Sequence[str] | None = None) -> "list[RunSummary]":
+        """The summaries of some runs, by default all, for about the cost of one."""
+        from tracemill.analysis.summary import summaries_of
+
+        return summaries_of(self.database, _listed(runs))
+
+    def findings(self, runs: Sequence[str] | None = None) -> "list[Finding]":
+        """What stands out in some runs, by default all. The largest effect comes first."""
+        from tracemill.analysis.findings import findings_of
+
+        return findings_of(self.database, _listed(runs))
 
     def compare(
         self,
@@ -92,14 +161,38 @@ class Lake:
 
         The keywords are the options of `tracemill compare`; `mapping` takes reference names to target names.
         """
-        from tracemill.analysis.compare.command import compare
-
         options = CompareOptions(
             atol, rtol, target_layout, precision, dict(mapping or {}), reference_timing, target_timing, baseline,
             padding, real_rows,
         )  # fmt: skip
-        compare(self.database, reference, target, options, jobs, scheduler)
+        self.store_comparison(reference, target, options, jobs=jobs, scheduler=scheduler)
         return self.sql("SELECT * FROM op_precision WHERE reference_run = ? AND target_run = ?", [reference, target])
+
+    def store_comparison(
+        self,
+        reference: str,
+        target: str,
+        options: CompareOptions | None = None,
+        *,
+        jobs: int | None = None,
+        scheduler: str | None = None,
+    ) -> None:
+        """As `compare`, without reading the result back."""
+        from tracemill.analysis.compare.command import compare
+
+        compare(self.database, reference, target, options or CompareOptions(), jobs, scheduler)
+
+    def verdict(self, reference: str, target: str) -> "Verdict":
+        """What a stored comparison found. Its `passes` and `failures` are the gates of `tracemill compare`."""
+        from tracemill.analysis.verdict import verdict_on
+
+        return verdict_on(self.database, reference, target)
+
+    def tradeoffs(self, reference: str, target: str) -> "list[Tradeoff]":
+        """Time against error for each op of a stored comparison that has both, the noisiest first."""
+        from tracemill.analysis.tradeoffs import tradeoffs_of
+
+        return tradeoffs_of(self.database, reference, target)
 
     def tensor(
         self,
@@ -137,13 +230,23 @@ class Lake:
         return one_chart(self.database, name, runs)
 
     def report(
-        self, output: LakePath = None, *, runs: Sequence[str] | None = None, diffs: Sequence[tuple[str, str]] = ()
+        self,
+        output: LakePath = None,
+        *,
+        runs: Sequence[str] | None = None,
+        diffs: Sequence[tuple[str, str]] = (),
+        summaries: "Sequence[RunSummary]" = (),
+        comparisons: "Sequence[Comparison]" = (),
+        findings: "Sequence[Finding] | None" = None,
     ) -> Path:
-        """Write the HTML report, by default as `report.html` in the lake. Each of `diffs` is a base and a new run."""
-        from tracemill.report.page import write_report
+        """Write the HTML report, by default as `report.html` in the lake. Each of `diffs` is a base and a new run.
 
-        chosen = [runs] if isinstance(runs, str) else runs
-        return write_report(self.database, Path(output) if output else None, chosen, diffs)
+        The last three take results that you have already, which are then not computed again.
+        """
+        from tracemill.report.page import KnownResults, write_report
+
+        known = KnownResults(summaries, comparisons, findings)
+        return write_report(self.database, Path(output) if output else None, _listed(runs), diffs, known)
 
     def export(
         self,
@@ -193,3 +296,7 @@ def open(lake: LakePath = None, *, runs: Collection[str] | None = None, memory_l
     Past `memory_limit` ("4GB", or bytes; by default `$TRACEMILL_MEMORY_LIMIT`), queries spill to disk.
     """
     return Lake(lake, runs=runs, memory_limit=memory_limit)
+
+
+def _listed(runs: Sequence[str] | None) -> Sequence[str] | None:
+    return [runs] if isinstance(runs, str) else runs

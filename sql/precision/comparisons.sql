@@ -16,6 +16,8 @@
 -- unexamined_ranks  The ranks, of either run, for which no pair was measured, or under half as many as for
 --                 another rank with the same ops.
 -- unmatched_mapping  The entries of the mapping that paired nothing.
+-- is_precision_assumed  Whether the precision is only that of the best tensors, since neither the dtypes nor the values
+--                 show it. An error that all tensors share would then go unseen.
 CREATE VIEW comparisons AS
 WITH pairs AS MATERIALIZED (SELECT * FROM stg_pairs),
 counts AS (
@@ -67,7 +69,9 @@ SELECT
     least(precision_db, coalesce(quantised_db, weight_noise_db)) AS precision_db,
     options, output, output_sqnr_db,
     coalesce(unexamined.ranks, []) AS unexamined_ranks,
-    coalesce((options -> 'unmatched_mapping')::VARCHAR[], []) AS unmatched_mapping
+    coalesce((options -> 'unmatched_mapping')::VARCHAR[], []) AS unmatched_mapping,
+    coalesce(NOT is_precision_known AND best_db < 90 AND isfinite(best_db), false)
+        AND quantisation IS NULL AND weight_noise_db IS NULL AS is_precision_assumed
 FROM raw_comparisons
 JOIN counts USING (comparison_id)
 LEFT JOIN stg_comparison_precisions USING (comparison_id)

@@ -35,6 +35,7 @@
 -- note                  Why it was not compared, or what explains its error.
 -- sharding              split: this rank holds a piece along one axis; summed: the ranks hold partial sums, and the
 --                       figures are their total's. NULL for a whole tensor.
+-- has_wrong_layout      Whether it was compared, but matches only if the target's channels are read the other way.
 CREATE VIEW op_precision AS
 SELECT
     reference_run, target_run, op, module, step, rank, call, seq, status, matched_by, target_name, sqnr_db,
@@ -60,7 +61,9 @@ SELECT
     coalesce(note, CASE WHEN is_clipped
         THEN printf('the target was clipped for the ReLU that follows, and is at %.1f dB apart from that', judged_db)
     END) AS note,
-    sharding
+    sharding,
+    -- A hint at the layout is the only note that is stored with a compared pair.
+    status = 'compared' AND pairs.note IS NOT NULL AS has_wrong_layout
 FROM stg_pairs AS pairs
 LEFT JOIN stg_inherited_errors USING (comparison_id, pair_id)
 ORDER BY reference_run, target_run, step, rank, seq, pair_id;

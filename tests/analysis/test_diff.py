@@ -143,3 +143,26 @@ def test_the_gate_goes_by_the_marker_that_slowed_most(dumps, load):
     assert (result.iteration.marker, result.iteration.slowdown_percent) == ("model_run", 50)
     assert [(other.marker, other.slowdown_percent) for other in result.other_iterations] == [("ProfilerStep", 0)]
     assert not result.passes(10)
+
+
+def test_summary_diff_and_chart_agree_on_one_cold_and_one_warm_inference(dumps, load):
+    write_methods(dumps / "base", {"add": [9_000_000, 1_000_000]})
+    write_methods(dumps / "new", {"add": [9_000_000, 2_000_000]})
+    lake = load(dumps, batch=True)
+
+    change = lake.diff("base", "new").iteration
+
+    assert change.is_headline and not change.is_cold
+    for run, side, warm_ns in (("base", change.base, 1_000_000), ("new", change.new, 2_000_000)):
+        assert [time.iteration_ns for time in lake.summary(run).iterations] == [side.median] == [warm_ns]
+        assert [row["median_ns"] for row in lake.chart("iterations", run).rows] == [warm_ns]
+
+
+def test_a_diff_says_when_it_is_not_of_the_headlines(dumps, load):
+    write_methods(dumps / "base", {"add": [9000, 100]})
+    write_methods(dumps / "new", {"add": [9900]})
+
+    change = load(dumps, batch=True).diff("base", "new").iteration
+
+    assert (change.measure, change.is_cold, change.is_headline) == ("cold end-to-end time", True, False)
+    assert change.slowdown_percent == 10 and "stands in" in change.describe()[-1]

@@ -8,8 +8,8 @@ from prompt_toolkit.document import Document
 
 from builders import step, write_trace
 from terminals import on_terminal
+from tracemill.api import is_complete, statements
 from tracemill.cli.prompt import Names
-from tracemill.cli.sql_input import is_complete, statements
 
 # The code that turns on bracketed paste, which is sent once the prompt takes keys.
 READY = "\x1b[?2004h"
@@ -68,7 +68,7 @@ def test_a_sitting(lake):
 def test_tab_completes_what_can_stand_at_the_cursor(lake, text, completions):
     document = Document(text.replace("|", ""), text.index("|"))
 
-    assert [found.text for found in Names(lake.database).get_completions(document, CompleteEvent())] == completions
+    assert [found.text for found in Names(lake).get_completions(document, CompleteEvent())] == completions
 
 
 @pytest.mark.parametrize("text", ["", "-- a", "SELECT 'é€';", "SELECT 1; -- it's", "SELECT 1;\n/* a */ "])

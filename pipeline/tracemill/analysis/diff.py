@@ -1,5 +1,6 @@
 """What changed in speed between two runs. The figures come from the views; this only sets them side by side."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from tracemill.display.units import duration, plural
@@ -70,20 +71,34 @@ GROUP BY traffic, size_bytes, group_size
 ORDER BY change_share IS NULL, size_bytes DESC NULLS LAST, traffic
 """
 
-# What can stand for an iteration, best first: a label, the unit, and each step's figure by run and marker.
-_STEPS = "FROM steps WHERE NOT is_stub"
-_END_TO_END = f"SELECT run, marker, e2e_ns AS figure {_STEPS} AND host_ns IS NOT NULL"
-_DEVICE = f"SELECT run, marker, device_ns AS figure {_STEPS}"
-# A cold inference is often several times slower, so it is held against a warm one only if there is nothing else.
+# The headline's figures, by kind. A time that only the device saw is not held against one that the host saw.
+_HEADLINE = """
+SELECT
+    run, marker, time_ns AS figure, bool_and(is_cold) OVER kind AS is_cold,
+    if(count(host_ns) OVER kind = 0, 'device time', basis) AS measure
+FROM steps WHERE time_ns IS NOT NULL WINDOW kind AS (PARTITION BY run, marker)"""
+
+
+def _of_steps(column: str, condition: str, measure: str, is_cold: bool = False) -> str:
+    figure = f"{column} AS figure, {is_cold} AS is_cold, '{measure}' AS measure"
+    return f"SELECT run, marker, {figure} FROM steps WHERE NOT is_stub AND {column} > 0 AND {condition}"
+
+
+# The unit and the figures of what can be compared, best first. All but the first are for runs whose headlines are
+# missing or of different kinds. A cold inference is often several times slower, so it meets a warm one only at last.
 _MEASURES = (
-    ("period", "ns", f"SELECT run, marker, period_ns AS figure {_STEPS} AND is_pipelined"),
-    ("end-to-end time", "ns", f"{_END_TO_END} AND NOT is_cold"),
-    ("device time", "ns", f"{_DEVICE} AND NOT is_cold"),
-    ("cold end-to-end time", "ns", f"{_END_TO_END} AND is_cold"),
-    ("cold device time", "ns", f"{_DEVICE} AND is_cold"),
-    ("end-to-end time, cold against warm", "ns", _END_TO_END),
-    ("device time, cold against warm", "ns", _DEVICE),
-    ("NPU timeline", "cycles", "SELECT run, 'NPU' AS marker, timeline_cycles AS figure FROM npu_summary"),
+    ("ns", _HEADLINE),
+    ("ns", _of_steps("e2e_ns", "host_ns IS NOT NULL AND NOT is_cold", "end-to-end time")),
+    ("ns", _of_steps("device_ns", "NOT is_cold", "device time")),
+    ("ns", _of_steps("e2e_ns", "host_ns IS NOT NULL AND is_cold", "end-to-end time", is_cold=True)),
+    ("ns", _of_steps("device_ns", "is_cold", "device time", is_cold=True)),
+    ("ns", _of_steps("e2e_ns", "host_ns IS NOT NULL", "end-to-end time, cold against warm")),
+    ("ns", _of_steps("device_ns", "true", "device time, cold against warm")),
+    (
+        "cycles",
+        """SELECT run, 'NPU' AS marker, timeline_cycles AS figure, false AS is_cold, 'NPU timeline' AS measure
+           FROM npu_summary WHERE timeline_cycles > 0""",
+    ),
 )
 
 
@@ -104,6 +119,10 @@ class IterationChange:
     unit: str
     base: Spread
     new: Spread
+    # Both sides are cold inferences.
+    is_cold: bool = False
+    # The medians are the runs' `iteration_ns`. If not, those are missing or of different kinds.
+    is_headline: bool = True
 
     @property
     def slowdown_percent(self) -> float:
@@ -126,11 +145,13 @@ class IterationChange:
             verdict += "; one sample cannot tell that from noise"
         elif percent and self.is_within_spread:
             verdict += ", which is within the spread between steps"
-        return [f"Iteration ({self.marker}, median {self.measure}): {verdict}."] + [
+        lines = [f"Iteration ({self.marker}, median {self.measure}): {verdict}."] + [
             f"  {label} {shown(side.median)}; p10 to p90 {shown(side.p10)} to {shown(side.p90)}, "
             f"over {plural(side.count, 'sample')}"
             for label, side in (("base:", self.base), ("new: ", self.new))
         ]
+        stand_in = "  This measure stands in, because the runs have no headline times of the same kind."
+        return lines if self.is_headline else [*lines, stand_in]
 
 
 @dataclass(frozen=True)
@@ -173,7 +194,7 @@ def diff(database: Database, base: str, new: str) -> Diff:
 
 def ops_sql(base: str, new: str, iteration: IterationChange | None) -> str:
     """The query behind `Diff.ops`. Where the iterations that are compared are cold, so are the ops."""
-    times = _COLD_TIMES if iteration and iteration.measure.startswith("cold") else _USUAL_TIMES
+    times = _COLD_TIMES if iteration and iteration.is_cold else _USUAL_TIMES
     marker = sql_text(iteration.marker) if iteration else "NULL"
     return _OPS.strip().format(times=times, base=sql_text(base), new=sql_text(new), marker=marker)
 
@@ -184,19 +205,24 @@ def _markers(database: Database, run: str) -> list[str]:
 
 def _iteration_changes(database: Database, base: str, new: str) -> list[IterationChange]:
     """One for each marker that both runs have, by the best measure that it allows; the greatest slowdown first."""
-    figures = " UNION ALL ".join(f"SELECT {place} AS place, * FROM ({each[2]})" for place, each in enumerate(_MEASURES))
+    figures = " UNION ALL ".join(f"SELECT {place} AS place, * FROM ({each[1]})" for place, each in enumerate(_MEASURES))
     rows = database.rows(
         f"""WITH steps AS MATERIALIZED (SELECT * FROM iterations WHERE run IN ($1, $2))
-            SELECT place, run, marker, count(*) AS count, quantile_cont(figure, [0.5, 0.1, 0.9]) AS quantiles
-            FROM ({figures}) WHERE run IN ($1, $2) AND figure > 0 GROUP BY ALL ORDER BY place, marker""",
+            SELECT
+                place, marker, measure, is_cold, run,
+                count(*) AS count, quantile_cont(figure, [0.5, 0.1, 0.9]) AS quantiles
+            FROM ({figures}) WHERE run IN ($1, $2) GROUP BY ALL HAVING median(figure) > 0 ORDER BY place, marker""",
         base,
         new,
     )
-    spreads = {(row["place"], row["run"], row["marker"]): Spread(row["count"], *row["quantiles"]) for row in rows}
+    spreads: defaultdict[tuple[int, str, str, bool], dict[str, Spread]] = defaultdict(dict)
+    for row in rows:
+        kind = row["place"], row["marker"], row["measure"], row["is_cold"]
+        spreads[kind][row["run"]] = Spread(row["count"], *row["quantiles"])
     changes: dict[str, IterationChange] = {}
-    for (place, run, marker), spread in spreads.items():
-        measure, unit, _ = _MEASURES[place]
+    for (place, marker, measure, is_cold), sides in spreads.items():
+        unit, label = _MEASURES[place][0], f"cold {measure}" if is_cold else measure
         # Cycles only stand in for a time, which also shows a change of clock.
-        if run == base and (place, new, marker) in spreads and (unit == "ns" or not changes):
-            changes.setdefault(marker, IterationChange(marker, measure, unit, spread, spreads[place, new, marker]))
+        if sides.keys() == {base, new} and marker not in changes and (unit == "ns" or not changes):
+            changes[marker] = IterationChange(marker, label, unit, sides[base], sides[new], is_cold, place == 0)
     return sorted(changes.values(), key=lambda change: -change.slowdown_percent)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+import tracemill
 from tracemill.cli.options import LakeOption
 from tracemill.display.units import plural
 
@@ -20,10 +21,9 @@ def check(
 
     Example: tracemill check
     """
-    from tracemill.analysis import checking
     from tracemill.cli.terminal import say
 
-    result = checking.check(lake, repair=repair)
+    result = tracemill.check(lake, repair=repair)
     for problem in result.repaired:
         say(f"Repaired: {problem.path}: {problem.cause}.", "green")
     for problem in result.problems:

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from tracemill.analysis.compare.options import DEFAULT_ATOL, DEFAULT_RTOL, PRECISIONS, CompareOptions
+import tracemill
+from tracemill import DEFAULT_ATOL, DEFAULT_RTOL, PRECISIONS, CompareOptions
 from tracemill.cli.completion import run_names
 from tracemill.cli.options import JobsOption, LakeOption, MemoryLimitOption, SchedulerOption
 
@@ -69,21 +70,18 @@ def compare(
 
     Example: tracemill compare distilgpt2_fp32 distilgpt2_fault
     """
-    from tracemill.analysis.compare import command
-    from tracemill.analysis.compare.mapping import read_mapping
+    from tracemill.cli.terminal import tell
     from tracemill.cli.tradeoffs import print_tradeoffs
-    from tracemill.cli.verdict import Verdict
-    from tracemill.lake.database import Database
-    from tracemill.lake.store import Store
+    from tracemill.cli.verdict import print_verdict
 
-    names = read_mapping(mapping) if mapping else {}
+    names = tracemill.read_mapping(mapping) if mapping else {}
     options = CompareOptions(
         atol, rtol, target_layout, precision, names, reference_timing, target_timing, baseline, padding, real_rows
     )
-    database = Database(Store(lake), [reference, target, *filter(None, [baseline])], memory_limit)
-    command.compare(database, reference, target, options, jobs, scheduler)
-    verdict = Verdict(database, reference, target)
-    verdict.print()
-    print_tradeoffs(database, reference, target)
-    if not verdict.passes(fail_on_divergence, min_sqnr):
+    with tracemill.open(lake, runs=[reference, target, *filter(None, [baseline])], memory_limit=memory_limit) as opened:
+        opened.store_comparison(reference, target, options, jobs=jobs, scheduler=scheduler)
+        print_verdict(verdict := opened.verdict(reference, target))
+        print_tradeoffs(opened.tradeoffs(reference, target))
+    if failures := verdict.failures(fail_on_divergence=fail_on_divergence, min_sqnr=min_sqnr):
+        tell(f"Failed: {'; '.join(failure.reason for failure in failures)}.", "red")
         raise Exit(1)

@@ -1,24 +1,21 @@
-"""Names for the shell's Tab key. No query is run: views come from the package, and runs from the manifest."""
+"""Names for the shell's Tab key. No query is run: views come from their files, and runs from the manifest."""
 
 import os
 import re
 
 from typer import Context
 
+import tracemill
 from tracemill.errors import TracemillError
 
 
 def view_names() -> list[str]:
-    from tracemill.lake.catalog import public_views
-
-    return list(public_views())
+    return list(tracemill.public_views())
 
 
 def run_names(ctx: Context) -> list[str]:
-    from tracemill.lake.store import Store
-
     try:
-        names = sorted(name for name in Store(ctx.params.get("lake")).read().runs if name.isprintable())
+        names = [name for name in tracemill.run_names(ctx.params.get("lake")) if name.isprintable()]
     except TracemillError:
         return []
     if os.environ.get("_TRACEMILL_COMPLETE") == "complete_bash":

@@ -3,17 +3,15 @@
 from collections import Counter
 from dataclasses import asdict
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
+import tracemill
 from tracemill.cli.completion import run_names
 from tracemill.cli.options import LakeOption, MemoryLimitOption
+from tracemill.display.formats import json_text
 from tracemill.display.units import shortened_apart
-
-if TYPE_CHECKING:
-    from tracemill.analysis.diff import Diff
-    from tracemill.lake.database import Row
 
 
 class DiffFormat(StrEnum):
@@ -37,11 +35,9 @@ def diff(
 
     Example: tracemill diff etdump_fp32 etdump_int8 --max-slowdown 10
     """
-    from tracemill.api import Lake
-    from tracemill.cli.output import json_text
     from tracemill.cli.terminal import tell
 
-    with Lake(lake, runs=[base, new], memory_limit=memory_limit) as opened:
+    with tracemill.open(lake, runs=[base, new], memory_limit=memory_limit) as opened:
         result = opened.diff(base, new)
     slowdown = result.iteration.slowdown_percent if result.iteration else None
     if output_format is DiffFormat.JSON:
@@ -54,7 +50,7 @@ def diff(
         raise Exit(1)
 
 
-def _print(result: "Diff", top: int) -> None:
+def _print(result: "tracemill.Diff", top: int) -> None:
     from tracemill.cli.terminal import print_rows, say
 
     say(f"{result.new} against {result.base}", "bold")
@@ -85,7 +81,7 @@ def _print(result: "Diff", top: int) -> None:
             )
 
 
-def _op_verdict(ops: "list[Row]") -> str:
+def _op_verdict(ops: list[dict[str, Any]]) -> str:
     counts = Counter(op["change"] for op in ops)
     kinds = ("slower", "faster", "added", "removed", "unknown", "same")
     verdict = ", ".join(f"{counts[kind]:,} {kind}" for kind in kinds if counts[kind]) + "."

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import tracemill
 from tracemill.cli.completion import run_names, view_names
 from tracemill.cli.options import FormatOption, LakeOption, MemoryLimitOption, OutputFormat, OutputOption, parse_tags
 from tracemill.errors import UsageError
@@ -24,20 +25,19 @@ def query(
 
     Example: tracemill query "SELECT run, iteration_ns FROM iteration_summary" --format csv
     """
-    from tracemill.api import Lake
     from tracemill.cli.output import write_typed_query
     from tracemill.cli.sql_input import given_sql
 
     text = given_sql(sql, file)
     if text is None and (output or output_format is OutputFormat.PARQUET):
         raise UsageError("The prompt writes no file. Give the SQL as an argument, or with --file.")
-    with Lake(lake, memory_limit=memory_limit) as opened:
+    with tracemill.open(lake, memory_limit=memory_limit) as opened:
         if text is None:
             from tracemill.cli.prompt import converse
 
-            converse(opened.database, output_format)
+            converse(opened, output_format)
         else:
-            write_typed_query(opened.database, text, output_format, output)
+            write_typed_query(opened, text, output_format, output)
 
 
 def show(
@@ -52,11 +52,10 @@ def show(
 
     Example: tracemill show collective_summary --run synthetic_nccl_4rank
     """
-    from tracemill.api import Lake
     from tracemill.cli.output import write_query
 
-    with Lake(lake, runs=None if run is None else [run], memory_limit=memory_limit) as opened:
-        write_query(opened.database, *opened.view_query(view, run), output_format, output)
+    with tracemill.open(lake, runs=None if run is None else [run], memory_limit=memory_limit) as opened:
+        write_query(opened, *opened.view_query(view, run), output_format, output)
 
 
 def runs(
@@ -69,12 +68,11 @@ def runs(
 
     Example: tracemill runs --format json
     """
-    from tracemill.api import Lake
     from tracemill.cli.listings import write_runs
 
     wanted = parse_tags(tags)
-    with Lake(lake) as opened:
-        write_runs(opened.database, wanted, output_format, output)
+    with tracemill.open(lake) as opened:
+        write_runs(opened, wanted, output_format, output)
 
 
 def views(
@@ -99,7 +97,7 @@ def remove(
     Example: tracemill remove gloo_2rank
     """
     from tracemill.cli.terminal import tell
-    from tracemill.lake.store import Store
 
-    Store(lake).remove_runs(names)
+    with tracemill.open(lake) as opened:
+        opened.remove(*names)
     tell(f"Removed {', '.join(names)}.")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import tracemill
 from tracemill.cli.completion import run_names
 from tracemill.cli.options import LakeOption, MemoryLimitOption
 
@@ -25,9 +26,8 @@ def export(
 
     Example: tracemill export synthetic_nccl_4rank --merge --step 3 --output step3.json
     """
-    from tracemill.api import Lake
     from tracemill.cli.terminal import say
 
-    with Lake(lake, runs=[run], memory_limit=memory_limit) as opened:
+    with tracemill.open(lake, runs=[run], memory_limit=memory_limit) as opened:
         for path in opened.export(run, output, merge=merge, rank=rank, step=step):
             say(str(path))

@@ -1,16 +1,14 @@
 """The commands that read dumps: `ingest`, and `run`, which goes on to the later stages."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
+import tracemill
 from tracemill.cli.options import JobsOption, LakeOption, MemoryLimitOption, SchedulerOption, parse_tags
-from tracemill.cli.run_pairs import require_colon
+from tracemill.cli.run_pairs import require_colon, split_pair
 from tracemill.errors import UsageError
-
-if TYPE_CHECKING:
-    from tracemill.ingestion.outcome import IngestResult
 
 Paths = Annotated[
     list[str],
@@ -89,7 +87,7 @@ def run(
 
     Example: tracemill run --batch sample_traces --compare distilgpt2_fp32:distilgpt2_fault
     """
-    from tracemill.lake.database import memory_limit_bytes
+    from tracemill.api import memory_limit_bytes
 
     limit = memory_limit_bytes(memory_limit)
     for pair in compare or ():
@@ -100,28 +98,28 @@ def run(
     if not result.runs:
         raise Exit(1)
 
-    from tracemill.cli.stages import Stages
+    from tracemill.cli.stages import compare_all, print_results
 
-    stages = Stages(lake, result.runs, compare or [], run_prefix, limit)
-    all_compared = stages.compare(jobs, scheduler)
-    stages.summarise()
-    if not no_report:
-        stages.report(report)
-    if not (all_compared and (result.is_clean if strict else result.ok)):
+    known = tracemill.run_names(lake)
+    pairs = [split_pair("--compare", "REFERENCE:TARGET", text, known, run_prefix) for text in compare or ()]
+    needed = {*result.runs, *(name for pair in pairs for name in pair)}
+    with tracemill.open(lake, runs=needed, memory_limit=limit) as opened:
+        compared = compare_all(opened, pairs, jobs, scheduler)
+        print_results(opened, result.runs, compared, report, has_report=not no_report)
+    if not (compared == pairs and (result.is_clean if strict else result.ok)):
         raise Exit(1)
 
 
-def _ingest(arguments: dict[str, Any]) -> "IngestResult":
+def _ingest(arguments: dict[str, Any]) -> "tracemill.IngestResult":
     """Pass on those of a command's arguments that the library call takes."""
     from inspect import signature
 
     from tracemill.cli.outcomes import print_outcomes
     from tracemill.cli.terminal import progress_bar
-    from tracemill.ingestion import command
 
-    taken = {name: value for name, value in arguments.items() if name in signature(command.ingest).parameters}
+    taken = {name: value for name, value in arguments.items() if name in signature(tracemill.ingest).parameters}
     taken["tags"] = parse_tags(arguments["tags"])
     with progress_bar("Reading") as on_progress:
-        result = command.ingest(**taken, on_progress=on_progress)
+        result = tracemill.ingest(**taken, on_progress=on_progress)
     print_outcomes(result)
     return result

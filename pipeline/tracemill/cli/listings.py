@@ -2,19 +2,15 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import tracemill
 from tracemill.cli.options import OutputFormat
 from tracemill.cli.terminal import print_definitions, say
 from tracemill.errors import unknown_name
-from tracemill.lake.catalog import public_views
-
-if TYPE_CHECKING:
-    from tracemill.lake.database import Database
 
 
 def print_views(name: str | None) -> None:
-    catalog = public_views()
+    catalog = tracemill.public_views()
     if name is None:
         print_definitions({view.name: view.summary for view in catalog.values()})
     elif name in catalog:
@@ -28,16 +24,9 @@ def print_views(name: str | None) -> None:
 
 
 def write_runs(
-    database: "Database", tags: Mapping[str, str], format_: OutputFormat | None, output: Path | None
+    lake: "tracemill.Lake", tags: Mapping[str, str], format_: OutputFormat | None, output: Path | None
 ) -> None:
     from tracemill.cli.output import write_query
 
     # For people, more columns would push the table past a width of 80.
-    if format_ or output:
-        columns = "*"
-    elif any(run.tags for run in database.store.read().runs.values()):
-        columns = "* EXCLUDE (roots, sources) REPLACE (nullif(tags, MAP {}) AS tags)"
-    else:
-        columns = "* EXCLUDE (roots, sources, tags)"
-    sql = f"SELECT {columns} FROM runs WHERE {' AND '.join(['true', *['tags[?] = ?'] * len(tags)])}"
-    write_query(database, sql, [text for tag in tags.items() for text in tag], format_, output)
+    write_query(lake, *lake.runs_query(tags, brief=not (format_ or output)), format_, output)

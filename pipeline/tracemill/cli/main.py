@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+import tracemill
 from tracemill.cli import checking, comparing, diffing, exploring, exporting, ingesting, reporting
 from tracemill.cli.pipes import quiet_when_closed
 from tracemill.errors import TracemillError, UsageError, with_flags
@@ -57,10 +58,8 @@ def _stop_queries_on_ctrl_c() -> None:
 
     def watch() -> None:
         while number := os.read(signals, 1):
-            # That module is heavy, and if it is not yet imported there is no query.
-            interrupt = getattr(sys.modules.get("tracemill.lake.database"), "interrupt_queries", None)
-            if interrupt and number[0] == signal.SIGINT:
-                interrupt()
+            if number[0] == signal.SIGINT:
+                tracemill.interrupt()
 
     if os.name == "posix":
         signals, wakeup = os.pipe()

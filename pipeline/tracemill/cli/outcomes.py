@@ -4,8 +4,8 @@ import sys
 from collections import Counter, defaultdict
 from typing import get_args
 
+from tracemill import Action, IngestResult
 from tracemill.cli.terminal import complain, print_table, tell
-from tracemill.ingestion.outcome import Action, IngestResult
 
 MOST_LINES = 10
 

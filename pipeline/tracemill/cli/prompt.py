@@ -13,16 +13,13 @@ from prompt_toolkit.filters import Condition
 from prompt_toolkit.output import create_output
 from prompt_toolkit.shortcuts import CompleteStyle
 
+from tracemill.api import Lake, is_complete, public_views, statements, views_in
 from tracemill.cli.listings import print_views, write_runs
 from tracemill.cli.options import OutputFormat
 from tracemill.cli.output import write_typed_query
-from tracemill.cli.sql_input import is_complete, statements
 from tracemill.cli.terminal import complain, print_definitions, tell
 from tracemill.display.units import plural
 from tracemill.errors import TracemillError, UsageError, unknown_name, with_flags
-from tracemill.lake.catalog import public_views
-from tracemill.lake.database import Database
-from tracemill.lake.explanations import views_in
 
 _COMMANDS = (".help", ".quit", ".runs", ".views")
 _HELP = {
@@ -39,9 +36,9 @@ _HELP = {
 _OPEN_STRING = re.compile(r"""'(?:[^']|'')*+'|"[^"]*"|--.*|'((?:[^']|'')*)\Z""")
 
 
-def converse(database: Database, format_: OutputFormat | None) -> None:
+def converse(lake: Lake, format_: OutputFormat | None) -> None:
     """Answer statements until the user leaves."""
-    tell(f"{plural(len(database.manifest.runs), 'run')} in {database.store.root}")
+    tell(f"{plural(len(lake.run_names()), 'run')} in {lake.path}")
     tell("End SQL with a semicolon. Tab completes, .help helps, and Ctrl-D leaves.")
     # If the results are redirected, the prompt itself stays on the screen.
     with create_app_session(output=create_output(always_prefer_tty=True)):
@@ -49,12 +46,12 @@ def converse(database: Database, format_: OutputFormat | None) -> None:
             "tracemill> ",
             multiline=Condition(lambda: not _is_ready(get_app().current_buffer.text)),
             prompt_continuation="      ...> ",
-            completer=Names(database),
+            completer=Names(lake),
             complete_style=CompleteStyle.READLINE_LIKE,
         )
         while True:
             try:
-                _answer(database, _read(session).strip(), format_)
+                _answer(lake, _read(session).strip(), format_)
             except EOFError:
                 return
             except KeyboardInterrupt:
@@ -64,8 +61,8 @@ def converse(database: Database, format_: OutputFormat | None) -> None:
 
 
 class Names(Completer):
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, lake: Lake) -> None:
+        self._lake = lake
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         typed, names = self._choices(document.text_before_cursor, document.text)
@@ -81,7 +78,7 @@ class Names(Completer):
             if match[1] is not None:
                 runs: Iterable[str] = ()
                 with suppress(TracemillError):
-                    runs = self._database.store.read().runs
+                    runs = self._lake.run_names()
                 closing = "" if whole.startswith("'", len(before)) else "'"
                 return match[1], (run.replace("'", "''") + closing for run in runs if run.isprintable())
         catalog = public_views()
@@ -113,10 +110,10 @@ def _read(session: PromptSession[str]) -> str:
         signal.set_wakeup_fd(wakeup)
 
 
-def _answer(database: Database, text: str, format_: OutputFormat | None) -> None:
+def _answer(lake: Lake, text: str, format_: OutputFormat | None) -> None:
     if not _is_command(text):
         for statement in statements(text):
-            write_typed_query(database, statement, format_, None)
+            write_typed_query(lake, statement, format_, None)
         return
     command, *arguments = f".{text.lower().removeprefix('.').rstrip(';')}".split()
     if command in (".quit", ".exit"):
@@ -128,6 +125,6 @@ def _answer(database: Database, text: str, format_: OutputFormat | None) -> None
     if command == ".views":
         print_views(arguments[0] if arguments else None)
     elif command == ".runs":
-        write_runs(database, {}, format_, None)
+        write_runs(lake, {}, format_, None)
     else:
         print_definitions(_HELP)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+import tracemill
 from tracemill.cli.completion import run_names
 from tracemill.cli.options import LakeOption, MemoryLimitOption
 from tracemill.cli.run_pairs import split_pair
@@ -28,11 +29,9 @@ def report(
 
     Example: tracemill report --run gloo_2rank --output gloo.html
     """
-    from tracemill.api import Lake
     from tracemill.cli.terminal import tell
-    from tracemill.lake.store import Store
 
-    pairs = [split_pair("--diff", "BASE:NEW", text, Store(lake).read().runs) for text in diffs or ()]
+    pairs = [split_pair("--diff", "BASE:NEW", text, tracemill.run_names(lake)) for text in diffs or ()]
     needed = [*runs, *(run for pair in pairs for run in pair)] if runs else None
-    with Lake(lake, runs=needed, memory_limit=memory_limit) as opened:
+    with tracemill.open(lake, runs=needed, memory_limit=memory_limit) as opened:
         tell(f"Report: {opened.report(output, runs=runs, diffs=pairs)}")

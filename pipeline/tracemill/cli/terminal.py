@@ -13,18 +13,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from tracemill.display.plain_text import plain
 from tracemill.display.units import for_people, heading, shortened_apart
 
 # In a pipe there is no width to fit, and a cut name cannot be searched for.
 _UNLIMITED_WIDTH = 100_000
 _NARROWEST_TEXT = 24
-_CONTROL = re.compile(r"[\0-\t\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def plain(text: str) -> str:
-    """Spell out control characters, except the newline, and the bytes of a path that are not UTF-8."""
-    text = text.encode(errors="surrogateescape").decode(errors="backslashreplace")
-    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def console(file: IO[str] | None = None) -> Console:

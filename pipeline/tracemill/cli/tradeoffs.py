@@ -1,25 +1,26 @@
 """Print what the noisiest ops of a comparison buy in time."""
 
+from collections.abc import Sequence
+
+from tracemill import Tradeoff
 from tracemill.cli.terminal import print_rows, say
-from tracemill.lake.database import Database
 
 MOST_OPS = 6
 
 
-def print_tradeoffs(database: Database, reference: str, target: str) -> None:
-    runs = [
-        run for c in database.manifest.comparisons if (c.reference, c.target) == (reference, target) for run in c.runs
-    ]
-    if not database.has_data_for("op_times", runs):
-        return
-    rows = database.rows(
-        f"""SELECT op, nullif(module, op) AS module,
-                nullif(nullif(timed_op, op), concat('nn.Module: ', module)) AS timed_as,
-                time_share, saved_ns, saved_cycles, sqnr_db, added_error_db
-            FROM op_tradeoffs WHERE reference_run = ? AND target_run = ? LIMIT {MOST_OPS}""",
-        reference,
-        target,
-    )
-    if rows:
+def print_tradeoffs(tradeoffs: Sequence[Tradeoff]) -> None:
+    if tradeoffs:
         say("  Time against error, for the ops that add most noise (op_tradeoffs):")
-        print_rows(rows)
+        print_rows([_row(tradeoff) for tradeoff in tradeoffs[:MOST_OPS]])
+
+
+def _row(tradeoff: Tradeoff) -> dict[str, object]:
+    """A name that only repeats another is left out."""
+    op, module, timed_op = tradeoff.op, tradeoff.module, tradeoff.timed_op
+    names = {
+        "op": op,
+        "module": None if module == op else module,
+        "timed_as": None if timed_op in (op, f"nn.Module: {module}") else timed_op,
+    }
+    figures = ("time_share", "saved_ns", "saved_cycles", "sqnr_db", "added_error_db")
+    return names | {column: getattr(tradeoff, column) for column in figures}

@@ -4,9 +4,8 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from decimal import Decimal
-from typing import Any
 
 from tracemill.display.kernel_names import plainer_forms
 
@@ -32,14 +31,6 @@ def figure(value: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def iteration_time(summary: Mapping[str, Any]) -> str:
-    """Word a row of `iteration_summary`."""
-    steps = plural(summary["iterations"] - summary["stubs"], "step")
-    ranks = f" in all, on {summary['ranks']:,} ranks" if summary["ranks"] > 1 else ""
-    mean = f"; mean {duration(summary['mean_ns'])}" if summary["min_ns"] != summary["max_ns"] else ""
-    return f"{duration(summary['iteration_ns'])}, the {summary['basis']} of {steps}{ranks}{mean}"
 
 
 def shortened(name: str, length: int = 70) -> str:

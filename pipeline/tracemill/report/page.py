@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
+from tracemill.analysis.comparisons import Comparison, comparisons_of
 from tracemill.analysis.diff import Diff, diff
-from tracemill.display.units import figure, iteration_time, plural
-from tracemill.lake.database import Database, Row
+from tracemill.analysis.findings import Finding, findings_of
+from tracemill.analysis.summary import RunSummary, iteration_times
+from tracemill.display.units import figure, plural
+from tracemill.lake.database import Database
 from tracemill.report.changes import diff_chart
 from tracemill.report.chart import Chart
-from tracemill.report.charts import COMPARISON_CHARTS, RUN_CHARTS, Subject, make_charts
+from tracemill.report.charts import COMPARISON_CHARTS, RUN_CHARTS, make_charts
 from tracemill.report.tables import MOST_ROWS, TEMPLATES, Table, problem_rows, run_rows
 from tracemill.report.vega import vega_script
 from tracemill.storage.outputs import drafted
@@ -22,6 +25,16 @@ DEFAULT_NAME = "report.html"
 MOST_CHART_BYTES = 3_000_000
 MOST_CHARTED = 100
 _MOST_OPEN = 16
+_MOST_MARKERS = 10
+
+
+@dataclass(frozen=True)
+class KnownResults:
+    """What the caller has already, so that it is not computed again."""
+
+    summaries: Sequence[RunSummary]
+    comparisons: Sequence[Comparison]
+    findings: Sequence[Finding] | None
 
 
 @dataclass
@@ -38,21 +51,20 @@ class Section:
 
 def write_report(
     database: Database,
-    output: Path | None = None,
-    runs: Sequence[str] | None = None,
-    diffs: Sequence[tuple[str, str]] = (),
-    findings: list[Row] | None = None,
+    output: Path | None,
+    runs: Sequence[str] | None,
+    diffs: Sequence[tuple[str, str]],
+    known: KnownResults,
 ) -> Path:
-    """Report on `runs`, by default all, and on their comparisons. `findings` saves computing those again."""
+    """Report on `runs`, by default all, and on their comparisons."""
     output = output or database.store.root / DEFAULT_NAME
     with database.current():
         runs = runs or [row["run"] for row in run_rows(database, None)]
         names = list(dict.fromkeys([*runs, *(run for pair in diffs for run in pair)]))
         for run in names:
             database.require_run(run)
-        if findings is None:
-            findings = database.rows("SELECT * FROM findings WHERE run IN ?", names) if names else []
-        sections = _sections(database, names, diffs, findings)
+        findings = findings_of(database, names) if known.findings is None else known.findings
+        sections = _sections(database, names, diffs, findings, known)
         page = TEMPLATES.get_template("page.html").render(
             title=", ".join(names) if 0 < len(names) <= 3 else plural(len(names), "run"),
             version=version("tracemill"),
@@ -72,13 +84,17 @@ def write_report(
 
 
 def _sections(
-    database: Database, names: list[str], diffs: Sequence[tuple[str, str]], findings: list[Row]
+    database: Database,
+    names: list[str],
+    diffs: Sequence[tuple[str, str]],
+    findings: Sequence[Finding],
+    known: KnownResults,
 ) -> list[Section]:
     """Runs with findings come first, and a run's comparisons before its own charts."""
-    runs = list(dict.fromkeys([*(row["run"] for row in findings), *names]))[:MOST_CHARTED]
+    runs = list(dict.fromkeys([*(finding.run for finding in findings), *names]))[:MOST_CHARTED]
     pairs = [(c.reference, c.target) for c in database.manifest.comparisons if c.target in runs][:MOST_CHARTED]
-    found = [*_comparison_sections(database, pairs), *_diff_sections(database, runs, pairs, diffs)]
-    found += _run_sections(database, runs)
+    found = [*_comparison_sections(database, pairs, known.comparisons), *_diff_sections(database, runs, pairs, diffs)]
+    found += _run_sections(database, runs, known.summaries)
     order = {run: place for place, run in enumerate(runs)}
     sections = sorted(found, key=lambda section: order.get(section.run, -1))
     room = MOST_CHART_BYTES
@@ -91,17 +107,18 @@ def _sections(
     return [section for section in sections if section.lines or section.charts or section.tables]
 
 
-def _run_sections(database: Database, runs: list[str]) -> list[Section]:
+def _run_sections(database: Database, runs: list[str], known: Sequence[RunSummary]) -> list[Section]:
     sections = {run: Section(run, run) for run in runs}
     for kind in RUN_CHARTS:
         for (run,), chart in make_charts(database, kind, [(run,) for run in runs]).items():
             sections[run].charts.append(chart)
     for section in sections.values():
         section.charts = [chart for chart in section.charts if not _repeats(chart, section.charts)]
-    if database.has_data_for("iteration_summary", runs):
-        sql = "FROM iteration_summary WHERE run IN ? QUALIFY row_number() OVER (PARTITION BY run ORDER BY marker) <= 10"
-        for row in database.rows(sql, runs):
-            sections[row["run"]].lines.append(f"An iteration takes {iteration_time(row)} ({row['marker']}).")
+    times = {summary.run: summary.iterations for summary in known}
+    times |= iteration_times(database, [run for run in runs if run not in times])
+    for run, section in sections.items():
+        for time in times.get(run, [])[:_MOST_MARKERS]:
+            section.lines.append(f"An iteration takes {time.describe()} ({time.marker}).")
     if database.has_data_for("op_verification", runs):
         sql = """SELECT run, step, rank, op, module, is_backward, sqnr_db, max_abs_err, outside_count,
                 nonfinite_mismatches
@@ -121,25 +138,34 @@ def _repeats(chart: Chart, beside: list[Chart]) -> bool:
     return chart.name == "iterations" and sum(row["samples"] for row in chart.rows) == 1
 
 
-def _comparison_sections(database: Database, pairs: Sequence[Subject]) -> list[Section]:
+def _comparison_sections(
+    database: Database, pairs: Sequence[tuple[str, str]], known: Sequence[Comparison]
+) -> list[Section]:
     if not pairs:
         return []
-    sections = {pair: Section(f"Precision: {pair[1]} against {pair[0]}", pair[1]) for pair in pairs}
-    for row in database.rows("FROM comparisons"):
-        if section := sections.get((row["reference_run"], row["target_run"])):
-            apart = row["not_compared"] + row["only_reference"] + row["only_target"]
-            line = f"{plural(row['compared'], 'pair')} of tensors were compared."
-            if apart:
-                line += f" {apart:,} more had no partner, or none that fits."
-            if row["min_sqnr_db"] == math.inf:
-                line += " Their finite values are all equal."
-            elif row["min_sqnr_db"] is not None:
-                line += f" Over their finite values, the lowest SQNR is {figure(round(row['min_sqnr_db'], 1))} dB."
-            section.lines.append(f"{line} The run's precision is taken to be {row['precision']}.")
+    sections: dict[tuple[str, ...], Section] = {
+        pair: Section(f"Precision: {pair[1]} against {pair[0]}", pair[1]) for pair in pairs
+    }
+    comparisons = {(each.reference_run, each.target_run): each for each in known}
+    missing = comparisons_of(database, [pair for pair in pairs if pair not in comparisons])
+    for comparison in (*comparisons.values(), *missing):
+        if section := sections.get((comparison.reference_run, comparison.target_run)):
+            section.lines.append(_described(comparison))
     for kind in COMPARISON_CHARTS:
         for pair, chart in make_charts(database, kind, pairs).items():
             sections[pair].charts.append(chart)
     return list(sections.values())
+
+
+def _described(comparison: Comparison) -> str:
+    line = f"{plural(comparison.compared, 'pair')} of tensors were compared."
+    if apart := comparison.not_compared + comparison.only_reference + comparison.only_target:
+        line += f" {apart:,} more had no partner, or none that fits."
+    if comparison.min_sqnr_db == math.inf:
+        line += " Their finite values are all equal."
+    elif comparison.min_sqnr_db is not None:
+        line += f" Over their finite values, the lowest SQNR is {figure(round(comparison.min_sqnr_db, 1))} dB."
+    return f"{line} The run's precision is taken to be {comparison.precision}."
 
 
 def _diff_sections(

@@ -1,0 +1,28 @@
+"""What stands out in some runs."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from tracemill.analysis.records import columns_of
+from tracemill.lake.database import Database
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A row of `findings`."""
+
+    run: str
+    kind: str
+    effect: float | None
+    finding: str
+
+
+def findings_of(database: Database, runs: Collection[str] | None) -> list[Finding]:
+    """Of these runs, or of all; the largest effect first."""
+    sql = f"SELECT {columns_of(Finding)} FROM findings"
+    if runs is None:
+        return [Finding(**row) for row in database.rows(sql)]
+    with database.current():
+        for run in runs:
+            database.require_run(run)
+        return [Finding(**row) for row in database.rows(f"{sql} WHERE run IN ?", list(runs))] if runs else []

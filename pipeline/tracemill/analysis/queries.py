@@ -1,0 +1,75 @@
+"""Run a user's query in bounded memory, for its rows or into a file."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from tracemill.display.formats import WRITERS, QueryResult, Writer, distinct_names
+from tracemill.errors import QueryError, UsageError, unknown_name
+from tracemill.lake.database import Database
+from tracemill.storage.outputs import drafted
+
+Parameters = Sequence[object] | dict[str, object] | None
+
+_BY_SUFFIX = {".csv": "csv", ".json": "json", ".md": "markdown", ".parquet": "parquet"}
+
+
+@contextmanager
+def streamed(database: Database, sql: str, parameters: Parameters) -> Iterator[QueryResult]:
+    with database.for_query(sql, parameters) as connection:
+        result = connection.execute(sql, parameters or [])
+        if result is None:
+            raise UsageError("The query is empty.")
+        columns = result.description
+        yield QueryResult([column[0] for column in columns], [str(column[1]) for column in columns], _rows(result))
+
+
+def format_named_by(output: Path) -> str | None:
+    return _BY_SUFFIX.get(output.suffix.lower())
+
+
+def save(database: Database, sql: str, parameters: Parameters, output: Path, format_: str | Writer | None) -> None:
+    if not (format_ := format_ or format_named_by(output)):
+        raise UsageError(f"The name {output} ends in none of {', '.join(_BY_SUFFIX)}. Give `format=`.")
+    if format_ == "parquet":
+        with database.for_query(sql, parameters) as connection, drafted(output) as draft:
+            _write_parquet(connection.sql(sql, params=parameters or None), draft)
+        return
+    if isinstance(format_, str) and format_ not in WRITERS:
+        raise unknown_name("format", format_, _BY_SUFFIX.values())
+    write = WRITERS[format_] if isinstance(format_, str) else format_
+    with (
+        streamed(database, sql, parameters) as result,
+        drafted(output) as draft,
+        draft.open("w", encoding="utf-8", newline="") as file,
+    ):
+        write(result, file)
+
+
+def _rows(result: duckdb.DuckDBPyConnection) -> Iterator[Sequence[object]]:
+    while batch := result.fetchmany(4096):
+        yield from batch
+
+
+def _write_parquet(result: duckdb.DuckDBPyRelation | None, output: Path) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    if result is None:
+        raise UsageError("The query gives no table to write.")
+    batches = result.to_arrow_reader(1 << 17)
+    names = distinct_names(batches.schema.names)
+    schema = pa.schema(zip(names, batches.schema.types, strict=True))
+    try:
+        with output.open("wb") as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:
+            for batch in batches:
+                writer.write_batch(batch.rename_columns(names))
+    except pa.ArrowNotImplementedError as error:
+        raise QueryError(f"A column's type does not fit Parquet; cast it to another. {error}") from None
+    except (pa.ArrowException, OSError) as error:
+        if getattr(error, "errno", None):
+            raise
+        # Arrow passes on the query's own errors as OSError.
+        raise QueryError(str(error)) from None

@@ -1,0 +1,187 @@
+"""The short summary of each run. Every figure comes from a view."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from tracemill.analysis.records import Record, columns_of, records_by_run
+from tracemill.display.units import duration, plural
+from tracemill.errors import unknown_name
+from tracemill.lake.database import Database
+
+MOST_COLLECTIVES = 3
+MOST_INFERENCES = 3
+MOST_OPS = 5
+
+
+@dataclass(frozen=True)
+class IterationTime:
+    """A row of `iteration_summary`."""
+
+    marker: str
+    iteration_ns: float | None
+    basis: str
+    iterations: int
+    stubs: int
+    ranks: int
+    min_ns: int | None
+    max_ns: int | None
+    mean_ns: float | None
+    median_host_ns: float | None
+    median_device_ns: float | None
+
+    def describe(self) -> str:
+        if self.iteration_ns is None or self.mean_ns is None:
+            return "an unknown time"
+        steps = plural(self.iterations - self.stubs, "step")
+        ranks = f" in all, on {self.ranks:,} ranks" if self.ranks > 1 else ""
+        mean = f"; mean {duration(self.mean_ns)}" if self.min_ns != self.max_ns else ""
+        return f"{duration(self.iteration_ns)}, the {self.basis} of {steps}{ranks}{mean}"
+
+
+@dataclass(frozen=True)
+class CollectiveTime:
+    """A row of `collective_summary`."""
+
+    collective: str | None
+    size_bytes: int | None
+    group_size: int | None
+    calls: int
+    mean_ns: float | None
+    busbw_p50_gb_s: float | None
+
+
+@dataclass(frozen=True)
+class NpuInference:
+    """A row of `npu_summary`."""
+
+    timeline_cycles: int | None
+    clock_mhz: float | None
+    dram_read_bytes: int | None
+    dram_write_bytes: int | None
+    dram_gb_s: float | None
+
+
+@dataclass(frozen=True)
+class OpTime:
+    """A row of `top_ops`."""
+
+    place: str
+    op: str | None
+    calls: int | None
+    self_ns: int | None
+    total_cycles: int | None
+    share: float | None
+
+
+@dataclass(frozen=True)
+class TensorCounts:
+    tensors: int
+    # Tensors that hold NaN or infinity.
+    nonfinite: int
+    dtypes: list[str]
+
+
+@dataclass(frozen=True)
+class LoggedStatistics:
+    layers: int
+    steps: int
+    # The reason that `first_anomaly` gives, if there is one.
+    anomaly: str | None
+
+
+@dataclass(frozen=True)
+class VerifiedOps:
+    passed: int
+    failed: int
+    unverified: int
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    """What a run has no data for is empty, or None."""
+
+    run: str
+    formats: list[str]
+    files: int
+    size_bytes: int
+    ranks: int
+    # One for each kind of step.
+    iterations: list[IterationTime]
+    # The few that took longest.
+    collectives: list[CollectiveTime]
+    # The first few.
+    npu_inferences: list[NpuInference]
+    # The few with the largest share: the device's if there are any, else the host's.
+    ops: list[OpTime]
+    tensors: TensorCounts | None
+    statistics: LoggedStatistics | None
+    verification: VerifiedOps | None
+
+    @property
+    def lacks_step_markers(self) -> bool:
+        """It has a timeline, in which `step_marker=` could name the steps."""
+        return "chrome_trace" in self.formats and not self.iterations
+
+
+_COLLECTIVES = f"""
+SELECT run, {columns_of(CollectiveTime)} FROM collective_summary WHERE run IN ?
+QUALIFY row_number() OVER (PARTITION BY run ORDER BY total_ns DESC) <= {MOST_COLLECTIVES} ORDER BY total_ns DESC"""
+_INFERENCES = f"""
+SELECT run, {columns_of(NpuInference)} FROM npu_summary WHERE run IN ?
+QUALIFY row_number() OVER (PARTITION BY run ORDER BY source_id) <= {MOST_INFERENCES} ORDER BY source_id"""
+_OPS = f"""
+SELECT run, {columns_of(OpTime)} FROM top_ops WHERE run IN ?
+QUALIFY place = min(place) OVER (PARTITION BY run)
+    AND row_number() OVER (PARTITION BY run, place ORDER BY share DESC, op) <= {MOST_OPS}
+ORDER BY share DESC, op"""
+_TENSORS = """
+SELECT run, count(*) AS tensors, count(*) FILTER (nan_count + inf_count > 0) AS nonfinite,
+    list(DISTINCT dtype ORDER BY dtype) AS dtypes
+FROM tensors WHERE run IN ? GROUP BY run"""
+_STATISTICS = """
+SELECT run, layers, steps, reason AS anomaly
+FROM (
+    SELECT run, count(DISTINCT layer) AS layers, count(DISTINCT step) AS steps
+    FROM tensor_stats WHERE run IN $1 GROUP BY run
+)
+LEFT JOIN (SELECT run, reason FROM first_anomaly WHERE run IN $1) USING (run)"""
+_VERIFICATION = """
+SELECT run, count(*) FILTER (status = 'passed') AS passed, count(*) FILTER (status = 'failed') AS failed,
+    count(*) FILTER (status = 'unverified') AS unverified
+FROM op_verification WHERE run IN ? GROUP BY run"""
+
+
+def iteration_times(database: Database, runs: Collection[str]) -> dict[str, list[IterationTime]]:
+    sql = f"SELECT run, {columns_of(IterationTime)} FROM iteration_summary WHERE run IN ? ORDER BY marker"
+    return records_by_run(database, IterationTime, sql, runs)
+
+
+def summaries_of(database: Database, runs: Sequence[str] | None) -> list[RunSummary]:
+    """Of these runs, or of all. Each view is asked once, however many they are."""
+    with database.current():
+        about = {row["run"]: row for row in database.rows("SELECT run, formats, files, size_bytes, ranks FROM runs")}
+        chosen = list(about if runs is None else runs)
+        for run in chosen:
+            if run not in about:
+                raise unknown_name("run", run, about)
+
+        def asked(kind: type[Record], sql: str) -> dict[str, list[Record]]:
+            return records_by_run(database, kind, sql, chosen)
+
+        iterations = iteration_times(database, chosen)
+        collectives, inferences = asked(CollectiveTime, _COLLECTIVES), asked(NpuInference, _INFERENCES)
+        ops, tensors = asked(OpTime, _OPS), asked(TensorCounts, _TENSORS)
+        statistics, verification = asked(LoggedStatistics, _STATISTICS), asked(VerifiedOps, _VERIFICATION)
+    return [
+        RunSummary(
+            **about[run],
+            iterations=iterations[run],
+            collectives=collectives[run],
+            npu_inferences=inferences[run],
+            ops=ops[run],
+            tensors=next(iter(tensors[run]), None),
+            statistics=next(iter(statistics[run]), None),
+            verification=next(iter(verification[run]), None),
+        )
+        for run in chosen
+    ]
