@@ -126,6 +126,8 @@ def _identify(file: InputFile | PassedOver) -> Format | PassedOver | InputFile:
             return entry
         if isinstance(entry, Refusal):
             return PassedOver(file.path, "skipped", entry.message, entry.name, file.size)
+        if probe.cut:
+            raise probe.cut
         # Folders are full of JSON that is no dump, and is not damaged either. With its name, it need not be valid.
         if is_json(probe) or (".json" in name and (probe.text.startswith((b"{", b"[")) or is_json_scalar(probe))):
             return PassedOver(file.path, "skipped", "JSON, but not a dump of any known format", size_bytes=file.size)

@@ -106,6 +106,8 @@ class Probe:
     def __init__(self, file: InputFile) -> None:
         self.file = file
         self.name = file.path.name
+        # Set if a compressed stream ends within `text`. What came before may still be recognised, and read.
+        self.cut: CutOffError | None = None
 
     @cached_property
     def head(self) -> bytes:
@@ -119,10 +121,13 @@ class Probe:
         if not compression_of(self.head):
             return b"".join(as_utf8([self.head])).lstrip()
         text = b""
-        for block in self.file.text_blocks(HEAD_BYTES):
-            text += block
-            if len(text) >= HEAD_BYTES // 4:
-                break
+        try:
+            for block in self.file.text_blocks(HEAD_BYTES):
+                text += block
+                if len(text) >= HEAD_BYTES // 4:
+                    break
+        except CutOffError as error:
+            self.cut = error
         return text.lstrip()
 
     @cached_property
