@@ -18,6 +18,10 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 WINDOW_EVENTS = 1 << 19
+# A small window stays in the processor's cache, and reuses memory. But in a shuffled trace each window reads every
+# batch, so the windows of a long trace grow, up to the size above.
+_SMALL_WINDOW_EVENTS = 1 << 16
+_MOST_SMALL_WINDOWS = 32
 _SAMPLE_EVERY = 256
 _NEVER = np.iinfo(np.int64).min
 
@@ -111,7 +115,8 @@ class Nesting:
     def _windows(self, lowest: Shape, highest: Shape) -> Iterator[tuple[Array, int]]:
         """Yield the events of these shapes that start in each window, in file order, and the window's end."""
         samples = np.sort(np.concatenate([np.empty(0, np.int64), *self._samples]))
-        stride = max(1, WINDOW_EVENTS // _SAMPLE_EVERY)
+        size = min(WINDOW_EVENTS, max(_SMALL_WINDOW_EVENTS, self._count // _MOST_SMALL_WINDOWS))
+        stride = max(1, size // _SAMPLE_EVERY)
         edges = [_NEVER, *np.unique(samples[stride::stride]).tolist(), np.iinfo(np.int64).max]
         for since, until in pairwise(edges):
             parts = [np.empty((_PARENT, 0), np.int64)]
