@@ -60,5 +60,5 @@ def command(tmp_path):
 
 @pytest.fixture(autouse=True)
 def _no_settings_from_the_environment(monkeypatch):
-    monkeypatch.delenv("TRACEMILL_RULES", raising=False)
-    monkeypatch.delenv("TRACEMILL_LAKE", raising=False)
+    for name in ("TRACEMILL_LAKE", "TRACEMILL_RULES", "TRACEMILL_VIEWS"):
+        monkeypatch.delenv(name, raising=False)

@@ -1,4 +1,5 @@
 -- One row a communication kernel or gloo range, with its size and the bytes that it put on the link.
+-- Stored per source.
 CREATE VIEW stg_collective_traffic AS
 WITH calls AS (
     SELECT

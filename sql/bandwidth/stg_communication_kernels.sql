@@ -3,7 +3,8 @@
 CREATE VIEW stg_communication_kernels AS
 WITH work AS MATERIALIZED (
     SELECT
-        work.run, work.source_id, rank, event_id, step, work.name, args, start_ns, dur_ns, launch_ns, launch_pid, launch_tid,
+        work.run, work.source_id, rank, event_id, step, work.name, acts_as, args, start_ns, dur_ns,
+        launch_ns, launch_pid, launch_tid,
         if(launch_ns < ranges.until_ns, ranges.name[6:], NULL) AS range_name,
         -- A range around several kernels does not say what each of them moved.
         if(launch_ns < ranges.until_ns AND count(*) OVER (PARTITION BY work.run, work.source_id, range_id) = 1,
@@ -46,14 +47,12 @@ batches AS (
 ),
 kernels AS (
     SELECT
-        work.*, operator_args, range_args, batch_bytes, batch_args, acts_as,
+        work.*, operator_args, range_args, batch_bytes, batch_args,
         if(contains(work.args, '"Collective name"'), work.args, operator_args) AS call_args,
         coalesce(call_args ->> 'Collective name', range_name) AS written_name,
         acts_as = 'send_recv' AND (written_name = 'coalesced' OR (written_name IS NULL AND batch_bytes IS NOT NULL))
             AS is_batch
     FROM work
-    LEFT JOIN (SELECT run, name, rule_acts_as(own_name, namespace, template) AS acts_as FROM stg_kernel_names)
-        USING (run, name)
     LEFT JOIN (SELECT source_id, event_id AS own_range_id, args AS range_args FROM described) USING (source_id, own_range_id)
     LEFT JOIN (SELECT source_id, event_id, any_value(args) AS operator_args FROM operators WHERE holds_launch GROUP BY ALL)
         USING (source_id, event_id)

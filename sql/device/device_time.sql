@@ -15,4 +15,4 @@
 -- exposed_comm_ns  Communication with no compute beside it.
 -- exposed_copy_ns  Copies and fills with no kernel beside them.
 CREATE VIEW device_time AS
-SELECT * EXCLUDE (scope, marker_id, step) FROM stg_device_unions WHERE scope = 'source' ORDER BY run, rank, source_id, device;
+SELECT * EXCLUDE (scope) FROM stg_device_totals WHERE scope = 'source' ORDER BY run, rank, source_id, device;

@@ -10,16 +10,10 @@
 -- max_ns    Its longest.
 -- share     Its part of the run's summed device time, from 0 to 1.
 CREATE VIEW kernel_times AS
-WITH totals AS (
-    SELECT
-        run, name, kind, count(*) AS calls, sum(dur_ns)::BIGINT AS total_ns,
-        avg(dur_ns) AS mean_ns, min(dur_ns) AS min_ns, max(dur_ns) AS max_ns
-    FROM stg_device_work
-    GROUP BY ALL
-)
 SELECT
-    run, name, family, calls, total_ns, mean_ns, min_ns, max_ns,
-    total_ns / nullif(sum(total_ns) OVER (PARTITION BY run), 0) AS share
-FROM totals
-LEFT JOIN stg_kernel_families USING (run, name, kind)
+    run, name, family, count(*) AS calls, sum(dur_ns)::BIGINT AS total_ns,
+    avg(dur_ns) AS mean_ns, min(dur_ns) AS min_ns, max(dur_ns) AS max_ns,
+    sum(dur_ns) / nullif(sum(sum(dur_ns)) OVER (PARTITION BY run), 0) AS share
+FROM stg_launched_work
+GROUP BY run, name, family
 ORDER BY run, total_ns DESC;

@@ -26,7 +26,7 @@ CREATE VIEW kernels AS
 WITH ranges AS (SELECT * FROM stg_innermost_ranges),
 work AS MATERIALIZED (
     SELECT
-        work.run, work.source_id, rank, work.event_id, step, device, stream, work.name, work.kind, start_ns, dur_ns,
+        work.run, work.source_id, rank, work.event_id, step, device, stream, work.name, family, start_ns, dur_ns,
         launch_id, launch, operator_id,
         if(work.tid = '-1', regexp_replace(args ->> 'parent_name', '_kernel_time$', ''), NULL) AS node,
         CASE WHEN launch_ns < annotations.until_ns THEN annotations.name WHEN launch_ns < callers.until_ns THEN callers.name
@@ -51,7 +51,6 @@ SELECT
     operator_args ->> 'Input type' AS input_types,
     annotation, module
 FROM work
-LEFT JOIN stg_kernel_families USING (run, name, kind)
 LEFT JOIN (
     SELECT run, source_id, event_id AS operator_id, name AS operator, args AS operator_args FROM raw_trace_events
 ) USING (run, source_id, operator_id);

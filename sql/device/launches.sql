@@ -17,7 +17,7 @@
 CREATE VIEW launches AS
 WITH edges AS (
     SELECT *, unnest([launch_ns, greatest(start_ns, launch_ns)]) AS at_ns, unnest([1, -1]) AS change
-    FROM stg_device_work
+    FROM stg_launched_work
     WHERE launch_id IS NOT NULL
 )
 SELECT

@@ -13,7 +13,7 @@
 CREATE VIEW operator_times AS
 WITH launched AS (
     SELECT work.run, work.source_id, operator_id AS event_id, count(*) AS kernels, sum(dur_ns)::BIGINT AS device_ns
-    FROM stg_device_work AS work
+    FROM stg_launched_work AS work
     JOIN stg_owning_operators AS owners
         ON owners.run = work.run AND owners.source_id = work.source_id AND owners.event_id = launch_parent_id
     GROUP BY ALL

@@ -1,16 +1,21 @@
 -- One row per thread on which autograd runs backward passes, with the thread that called for them and waits meanwhile.
 -- The trace does not name that one: it is the process's thread that marks the steps, else the one with most launches.
 CREATE VIEW stg_autograd_threads AS
-WITH threads AS MATERIALIZED (
-    SELECT
-        run, source_id, pid, tid,
-        coalesce(avg(regexp_matches(name, '^autograd::engine::|Backward\w*$|AccumulateGrad$')::INTEGER)
-            FILTER (parent_id IS NULL AND role <> 'runtime') > 0.5, false) AS is_autograd,
-        bool_or(starts_with(name, 'ProfilerStep#')) AS marks_steps,
-        bool_or(role = 'annotation') AS has_ranges,
-        count(*) FILTER (role = 'runtime' AND contains(name, 'Launch')) AS launches, count(*) AS spans
+WITH names AS (
+    SELECT run, source_id, pid, tid, name, any_value(role) AS role, parent_id IS NULL AS is_root, count(*) AS calls
     FROM stg_spans
     WHERE role IN ('operator', 'annotation', 'python', 'runtime')
+    GROUP BY run, source_id, pid, tid, name, category, is_root
+),
+threads AS MATERIALIZED (
+    SELECT
+        run, source_id, pid, tid,
+        coalesce(sum(calls * regexp_matches(name, '^autograd::engine::|Backward\w*$|AccumulateGrad$')::INTEGER)
+            FILTER (is_outermost) > sum(calls) FILTER (is_outermost) / 2, false) AS is_autograd,
+        bool_or(starts_with(name, 'ProfilerStep#')) AS marks_steps,
+        bool_or(role = 'annotation') AS has_ranges,
+        sum(if(role = 'runtime' AND contains(name, 'Launch'), calls, 0)) AS launches, sum(calls) AS spans
+    FROM (SELECT *, is_root AND role <> 'runtime' AS is_outermost FROM names)
     GROUP BY ALL
 ),
 callers AS (

@@ -1,7 +1,8 @@
--- One row per run with device work or launches: how much of it is unrecognised, or lacks its other half.
+-- One row per source with device work or launches: how much of it is unrecognised, or lacks its other half.
+-- Stored per source.
 CREATE VIEW stg_capture_gaps AS
 WITH work AS MATERIALIZED (
-    SELECT run, source_id, name, kind, correlation, dur_ns, launch_id, is_queued_before FROM stg_device_work
+    SELECT run, source_id, own_name, family, correlation, dur_ns, launch_id, is_queued_before FROM stg_launched_work
 ),
 calls AS MATERIALIZED (
     SELECT run, source_id, event_id, parent_id, correlation, name, start_ns
@@ -11,11 +12,9 @@ calls AS MATERIALIZED (
 ),
 pieces AS (
     SELECT
-        run, name, family, count(*) AS pieces, sum(dur_ns) AS total_ns,
+        run, source_id, own_name, family, count(*) AS pieces, sum(dur_ns)::BIGINT AS total_ns,
         count(*) FILTER (launch_id IS NULL AND correlation IS NOT NULL AND NOT is_queued_before) AS orphans
     FROM work
-    LEFT JOIN stg_kernel_families USING (run, name, kind)
-    ANTI JOIN stg_startup_sources USING (run, source_id)
     GROUP BY ALL
 ),
 -- A launch into a graph that is being captured runs nothing.
@@ -25,11 +24,10 @@ launches AS (
         sum(contains(name, 'BeginCapture')::INTEGER - contains(name, 'EndCapture')::INTEGER)
             OVER (PARTITION BY run, source_id ORDER BY start_ns, event_id) <= 0 AND NOT contains(name, 'Capture') AS runs_work
     FROM calls
-    ANTI JOIN stg_startup_sources USING (run, source_id)
 ),
 -- A runtime's launch can hold the driver's, and the kernel names one of the two.
 outermost AS (
-    SELECT launches.run, bool_or(ran.correlation IS NOT NULL) AS has_work
+    SELECT launches.run, launches.source_id, bool_or(ran.correlation IS NOT NULL) AS has_work
     FROM launches
     LEFT JOIN (SELECT DISTINCT source_id, correlation FROM work) AS ran USING (source_id, correlation)
     LEFT JOIN calls AS outer_call ON outer_call.source_id = launches.source_id AND outer_call.event_id = launches.parent_id
@@ -39,11 +37,11 @@ outermost AS (
 SELECT *
 FROM (
     SELECT
-        run, sum(pieces)::BIGINT AS pieces, sum(orphans)::BIGINT AS orphans, sum(total_ns) AS device_ns,
-        sum(total_ns) FILTER (family = 'unknown') AS unknown_ns,
-        arg_max(name, (total_ns, name)) FILTER (family = 'unknown') AS longest_unknown
+        run, source_id, sum(pieces)::BIGINT AS pieces, sum(orphans)::BIGINT AS orphans, sum(total_ns)::BIGINT AS device_ns,
+        sum(total_ns) FILTER (family = 'unknown')::BIGINT AS unknown_ns,
+        max({total_ns: total_ns, name: own_name}) FILTER (family = 'unknown') AS longest_unknown
     FROM pieces
-    GROUP BY run
+    GROUP BY ALL
 )
-FULL JOIN (SELECT run, count(*) AS launches, count(*) FILTER (NOT has_work) AS idle_launches FROM outermost GROUP BY run)
-    USING (run);
+FULL JOIN (SELECT run, source_id, count(*) AS launches, count(*) FILTER (NOT has_work) AS idle_launches FROM outermost GROUP BY ALL)
+    USING (run, source_id);

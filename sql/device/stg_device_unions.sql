@@ -4,7 +4,7 @@ CREATE VIEW stg_device_unions AS
 WITH work AS (
     SELECT 'source' AS scope, run, source_id, rank, device, NULL::BIGINT AS marker_id, NULL::BIGINT AS step,
         event_id, kind, start_ns, end_ns
-    FROM stg_device_work
+    FROM stg_launched_work
     UNION ALL
     SELECT 'step', run, source_id, rank, device, marker_id, step, event_id, kind, start_ns, end_ns
     FROM stg_launched_work

@@ -10,5 +10,5 @@ FROM (
         *,
         max(end_ns) OVER (PARTITION BY run, source_id, device, stream ORDER BY start_ns, event_id
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS free_since_ns
-    FROM stg_device_work
+    FROM stg_launched_work
 );

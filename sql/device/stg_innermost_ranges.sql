@@ -1,5 +1,6 @@
 -- One row a moment at which the innermost open range of a kind changes on a thread, for ASOF joins. The kinds are
 -- annotation, module and nccl. A plain ASOF join on starts would pick ranges that have already ended.
+-- Stored per source.
 CREATE VIEW stg_innermost_ranges AS
 WITH ranges AS (
     SELECT

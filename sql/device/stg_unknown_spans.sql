@@ -1,5 +1,6 @@
 -- One row per span that seems to have run on a device, and that no rule recognises: it lies under a device's process,
 -- or its category names a device. It counts as neither host work nor device work.
+-- Stored per source.
 CREATE VIEW stg_unknown_spans AS
 WITH titled AS (
     SELECT run, source_id, pid, arg_max(title, length(title)) AS track

@@ -17,7 +17,7 @@ FROM (
         run, source_id, 'warning', 'unmatched_collectives', count(*),
         concat('the ranks made different numbers of these calls, so they were not matched; first ',
             arg_min(coalesce(collective, kernel), start_ns), ' in step ' || min(step))
-    FROM stg_collective_matches
+    FROM stg_collective_waits
     WHERE NOT counts_agree
     GROUP BY run, source_id
     UNION ALL

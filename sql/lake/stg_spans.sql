@@ -3,6 +3,7 @@ CREATE VIEW stg_spans AS
 SELECT
     run, source_id, rank, event_id, parent_id, correlation, category, name, pid, tid, args,
     ts_ns AS start_ns, dur_ns, ts_ns + dur_ns AS end_ns,
+    -- It goes by one column, so that DuckDB filters on it once per distinct value.
     CASE
         WHEN category IN ('cpu_op', 'Operator', 'Node') THEN 'operator'
         WHEN category IN ('cuda_runtime', 'cuda_driver', 'Runtime', 'mtia_runtime', 'xpu_runtime', 'xpu_driver',
@@ -14,10 +15,11 @@ SELECT
         -- Spans that repeat others, or wait, or belong to the profiler.
         WHEN category IN ('gpu_user_annotation', 'cuda_sync', 'xpu_sync', 'cuda_event', 'Trace', 'overhead',
             'cuda_profiler_range', 'cpu_instant_event', 'mtia_insight', 'mtia_counters', 'restated') THEN 'bookkeeping'
-        WHEN category = 'Session' AND regexp_matches(name, '^(session_initialization|model_loading)') THEN 'bookkeeping'
         ELSE 'other'
     END AS role
 FROM raw_trace_events
 -- Beyond 30 days, or these times, sums and differences could overflow. The reader reports such spans.
 WHERE ph IN ('X', 'B') AND dur_ns BETWEEN 0 AND 2_592_000_000_000_000
-    AND ts_ns BETWEEN -(1::BIGINT << 59) AND 1::BIGINT << 62;
+    AND ts_ns BETWEEN -(1::BIGINT << 59) AND 1::BIGINT << 62
+    AND (NOT getvariable('has_onnx_runtime') OR category IS DISTINCT FROM 'Session'
+        OR regexp_matches(name, '^(session_initialization|model_loading)') IS NOT TRUE);

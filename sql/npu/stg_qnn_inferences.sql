@@ -1,5 +1,6 @@
 -- One row an inference, merged from the files that describe it. Users rename files, so two in a folder belong
 -- together only if their figures for the first inference say so.
+-- Stored per run.
 CREATE VIEW stg_qnn_inferences AS
 WITH records AS MATERIALIZED (
     SELECT *, source_id || '/' || series AS member FROM stg_qnn_records

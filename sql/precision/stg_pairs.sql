@@ -1,4 +1,5 @@
 -- One row a pair of tensors, or tensor without a partner, with its sums turned into decibels.
+-- Stored per comparison.
 CREATE VIEW stg_pairs AS
 WITH joined AS (
     SELECT

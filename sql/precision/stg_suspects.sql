@@ -1,4 +1,5 @@
 -- One row per judged pair that is a fault or comes near to one, with its score and its place among the suspects.
+-- Stored per comparison.
 CREATE VIEW stg_suspects AS
 WITH evidence AS (
     SELECT

@@ -1,5 +1,6 @@
 -- One row a collective of a rank, with its wait for the last rank. Hosts' clocks are never compared as they stand:
 -- a collective that ends together is its own common moment, and such ends give the offsets for the other kinds.
+-- Stored per run.
 CREATE VIEW stg_collective_waits AS
 WITH calls AS MATERIALIZED (SELECT * FROM stg_collective_matches),
 widest AS (

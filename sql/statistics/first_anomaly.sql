@@ -13,6 +13,7 @@
 -- last_good_value  The statistic at last_good_step, as logged.
 -- detected_value   The statistic at detected_step.
 -- reason           A sentence with the figures.
+-- Stored per run.
 CREATE VIEW first_anomaly AS
 WITH scores AS MATERIALIZED (
     SELECT * FROM stg_stat_scores

@@ -22,13 +22,14 @@
 -- basis        What counts as the time of a step of this kind: "period" where steps are pipelined, else "end-to-end
 --              time". A host that runs ahead of its device makes host_ns too short and e2e_ns too long.
 -- time_ns      That time, on which every headline rests. NULL for a stub, and for a cold inference if there are warm ones.
+-- Stored per run.
 CREATE VIEW iterations AS
 WITH steps AS (
     SELECT
         run, source_id, rank, marker, is_training, step, start_ns, host_ns, device_ns, e2e_ns, period_ns,
         coalesce(is_stub, false) AS is_stub,
         coalesce(is_cold, false) AS is_cold,
-        coalesce(is_pipelined, is_training) AS is_pipelined
+        is_training OR coalesce(bool_or(runs_ahead) OVER (PARTITION BY run, marker), false) AS is_pipelined
     FROM (
         SELECT * FROM stg_trace_iterations
         UNION ALL BY NAME

@@ -24,7 +24,7 @@ launched AS MATERIALIZED (
     SELECT
         run, source_id, launch_pid AS pid, launch_tid AS tid, launch_ns,
         sum(sum(dur_ns)) OVER (PARTITION BY run, source_id, launch_pid, launch_tid ORDER BY launch_ns) AS so_far_ns
-    FROM stg_device_work
+    FROM stg_launched_work
     JOIN captured USING (run, source_id)
     WHERE launch_id IS NOT NULL
     GROUP BY run, source_id, launch_pid, launch_tid, launch_ns

@@ -11,6 +11,7 @@
 -- stddev_ns       The standard deviation of that between steps; NULL for one step, and where a profile has only sums.
 -- mean_cycles     Its mean cycles in an inference, on an NPU.
 -- marker          As in iterations, which keeps prefill and decode apart; NULL for a trace without steps, and for NPUs.
+-- Stored per run.
 CREATE VIEW step_op_times AS
 WITH markers AS MATERIALIZED (
     SELECT run, source_id, marker, step, start_ns, start_ns + host_ns AS end_ns FROM stg_trace_iterations WHERE NOT is_stub

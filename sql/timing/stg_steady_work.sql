@@ -1,20 +1,10 @@
--- One row per piece of device work in a job's steady state, cut to the stretch that it lies in. A stretch runs from a
--- step's start to a later step's finish, and a trace without steps is one stretch. Findings describe this work alone.
+-- One row per piece of device work in a trace's steady state, cut to the stretch that it lies in. A stretch runs from a
+-- step's start to a later step's finish, and a trace without steps is one stretch. Findings describe this work alone,
+-- in the traces of stg_steady_sources.
+-- Stored per source.
 CREATE VIEW stg_steady_work AS
-WITH spans AS MATERIALIZED (
-    SELECT
-        run, source_id, rank, event_id, is_marker, is_training, is_serving, marker_id, device, name, kind, start_ns, end_ns,
-        dur_ns, launch, launch_ns, launch_pid, launch_tid, issued_ns, is_queued_before
-    FROM stg_steps_and_work
-    ANTI JOIN stg_startup_sources USING (run, source_id)
-),
-steps AS (
-    SELECT
-        run, source_id, min(start_ns) FILTER (is_marker) AS start_ns, max(end_ns) AS finish_ns,
-        bool_or(is_training) AS is_training, bool_or(is_serving) AS is_serving
-    FROM spans
-    WHERE is_marker OR marker_id IS NOT NULL
-    GROUP BY run, source_id, coalesce(marker_id, event_id)
+WITH steps AS (
+    SELECT run, source_id, start_ns, start_ns + e2e_ns AS finish_ns, is_training FROM stg_trace_iterations
 ),
 pauses AS (
     SELECT
@@ -37,7 +27,7 @@ breaks AS (
     )
 ),
 stretches AS MATERIALIZED (
-    SELECT run, source_id, min(start_ns) AS since_ns, max(finish_ns) AS until_ns, bool_or(is_serving) AS is_serving
+    SELECT run, source_id, min(start_ns) AS since_ns, max(finish_ns) AS until_ns
     FROM (
         SELECT *, count(*) FILTER (is_break) OVER (PARTITION BY run, source_id ORDER BY start_ns) AS place
         FROM pauses LEFT JOIN breaks USING (source_id, start_ns)
@@ -45,8 +35,8 @@ stretches AS MATERIALIZED (
     GROUP BY run, source_id, place
     UNION ALL
     -- Without steps, what comes before the first replay of a graph that the trace saw captured is start-up.
-    SELECT run, source_id, min(launch_ns) FILTER (contains(launch, 'GraphLaunch')) AS since_ns, max(end_ns), false
-    FROM spans ANTI JOIN steps USING (source_id)
+    SELECT run, source_id, min(launch_ns) FILTER (contains(launch, 'GraphLaunch')) AS since_ns, max(end_ns)
+    FROM stg_launched_work ANTI JOIN steps USING (source_id)
     WHERE source_id IN (SELECT source_id FROM raw_sources WHERE (properties ->> 'captures_graphs') = 'true')
     GROUP BY run, source_id
     HAVING since_ns IS NOT NULL
@@ -55,10 +45,6 @@ SELECT
     spans.run, spans.source_id, rank, event_id, device, name, kind, dur_ns, launch_ns, launch_pid, launch_tid,
     issued_ns, is_queued_before, since_ns,
     greatest(start_ns, since_ns) AS start_ns, least(end_ns, until_ns) AS end_ns
-FROM spans
+FROM stg_launched_work AS spans
 ASOF LEFT JOIN stretches ON stretches.source_id = spans.source_id AND end_ns >= since_ns
-WHERE NOT is_marker AND (start_ns < until_ns OR (
-    spans.source_id NOT IN (SELECT source_id FROM stretches)
-    -- Where a server marks its steps, a trace without any is of something else.
-    AND spans.run NOT IN (SELECT run FROM stretches WHERE is_serving)
-));
+WHERE start_ns < until_ns OR spans.source_id NOT IN (SELECT source_id FROM stretches);

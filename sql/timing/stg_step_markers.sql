@@ -1,5 +1,6 @@
 -- One row per span that marks a step in a Chrome trace: the user's marker if one was named, else a serving engine's,
 -- else the profiler's.
+-- Stored per source.
 CREATE VIEW stg_step_markers AS
 -- The variables, which are set with the lake's files, spare a scan of every file for a branch that none can match.
 WITH chosen AS NOT MATERIALIZED (

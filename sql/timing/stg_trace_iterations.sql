@@ -1,16 +1,15 @@
 -- One row a marked step of a Chrome trace, in the columns of iterations.
+-- Stored per source.
 CREATE VIEW stg_trace_iterations AS
-WITH spans AS MATERIALIZED (
-    SELECT run, source_id, rank, event_id, start_ns, end_ns, is_marker, marker, is_training, is_serving, step, marker_id
-    FROM stg_steps_and_work
+WITH markers AS MATERIALIZED (
+    SELECT run, source_id, rank, event_id, start_ns, end_ns, marker, is_training, is_serving, step FROM stg_step_markers
 ),
-markers AS (SELECT * EXCLUDE (is_marker, marker_id) FROM spans WHERE is_marker),
 swept AS (
     SELECT
         run, source_id, marker_id, start_ns, end_ns,
         max(end_ns) OVER (PARTITION BY run, source_id, marker_id ORDER BY start_ns, event_id
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS covered_until_ns
-    FROM spans
+    FROM stg_launched_work
     WHERE marker_id IS NOT NULL
 ),
 device AS (
@@ -68,8 +67,7 @@ SELECT
         -- A server's time between steps may be a wait for requests.
         THEN finish_ns - if(is_serving, greatest(earlier_finish_ns, start_ns), earlier_finish_ns)
     END AS period_ns,
-    is_training OR (is_serving AND coalesce(bool_or(start_ns < earlier_finish_ns) OVER (PARTITION BY run, marker), false))
-        AS is_pipelined,
+    is_serving AND start_ns < earlier_finish_ns AS runs_ahead,
     coalesce(looks_empty, false) AS is_stub,
     marker = 'model_run' AND step = 0 AS is_cold
 FROM steps

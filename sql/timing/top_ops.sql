@@ -17,7 +17,9 @@ SELECT
         / nullif(sum(coalesce(total_cycles, self_ns)) OVER (PARTITION BY run, place, total_cycles IS NULL), 0) AS share
 FROM (
     SELECT run, 'device' AS place, name AS op, min(kind) AS op_type, count(*) AS calls, sum(dur_ns)::BIGINT AS self_ns
-    FROM stg_steady_work WHERE NOT is_queued_before AND coalesce(launch_ns >= since_ns, true) GROUP BY run, name
+    FROM stg_steady_work SEMI JOIN stg_steady_sources USING (run, source_id)
+    WHERE NOT is_queued_before AND coalesce(launch_ns >= since_ns, true)
+    GROUP BY run, name
     UNION ALL BY NAME
     SELECT * FROM stg_trace_op_times WHERE place = 'host'
     UNION ALL BY NAME

@@ -210,7 +210,9 @@ def test_check_finds_every_random_harm_and_repair_undoes_it(filled):
     ]
     for _ in range(60):
         files = [
-            path for path in sorted(filled.rglob("*.*")) if path.suffix != ".lock" and "lost+found" not in path.parts
+            path
+            for path in sorted(filled.rglob("*.*"))
+            if path.suffix != ".lock" and {"lost+found", "derived"}.isdisjoint(path.parts)
         ]
         chance.choice(harms)(path := chance.choice(files))
 

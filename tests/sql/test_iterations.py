@@ -147,7 +147,7 @@ def test_the_markers_of_other_dialects(lake):
     assert steps(lake, "of_2021", "step, device_ns, e2e_ns") == [(6, 7 * US, 15 * US)]
     assert steps(lake, "jax", "step, device_ns, period_ns") == [(5, None, None), (6, None, 12 * US)]
     assert steps(lake, "onnx", "step") == [(0,), (1,), (2,)]
-    assert summary(lake, "onnx", "iteration_ns") == [(12 * US,)]
+    assert summary(lake, "onnx", "iteration_ns") == [(11 * US,)]  # The first run is cold.
     assert steps(lake, "unmarked", "step") == []
 
 

@@ -1,89 +1,127 @@
-"""The views that ship in the package, with the descriptions at the head of their SQL files.
+"""All the views: the package's, and those in the folder that `$TRACEMILL_VIEWS` names."""
 
-A file opens with a comment: what one row is, a blank comment line, then a `column  description` line a column.
-Views named `stg_*` are private, and need no column lines.
-"""
-
+import os
 import re
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from functools import cache
-from graphlib import TopologicalSorter
+from graphlib import CycleError, TopologicalSorter
 from importlib.resources import files
+from pathlib import Path
 
-_COLUMN_LINE = re.compile(r"([a-z0-9_]+) {2,}(\S.*)")
-_RELATION = re.compile(r"(?:\b(?:FROM|JOIN)\s+|, (?=stg_))([a-z0-9_]+)")
-_SUBQUERY = re.compile(r"\b([a-z0-9_]+) AS (?:NOT )?(?:MATERIALIZED )?\(")
-_TABLE = re.compile(r"\braw_([a-z0-9_]+)")
+from tracemill.errors import UsageError
+from tracemill.lake.quoting import sql_text
+from tracemill.lake.schema import TABLES
+from tracemill.lake.views import FINDING_PREFIX, View, parse_view
+from tracemill.storage.text import decoded
+
+VIEWS_VARIABLE = "TRACEMILL_VIEWS"
+
+Views = Mapping[str, View]
+
+_FINDINGS_FOLDER = "findings"
+_OF_ONE_RUN, _OTHERS = "stg_run_findings", "stg_other_findings"
+_NO_FINDING = "SELECT '' AS run, '' AS kind, 0::DOUBLE AS effect, '' AS finding WHERE false"
 
 
-@dataclass(frozen=True)
-class View:
-    name: str
-    topic: str
-    description: str
-    columns: dict[str, str]
-    statement: str
-
-    @property
-    def is_public(self) -> bool:
-        return not self.name.startswith("stg_")
-
-    @property
-    def reads(self) -> set[str]:
-        return set(_RELATION.findall(self.statement)) - set(_SUBQUERY.findall(self.statement))
-
-    @property
-    def summary(self) -> str:
-        return re.split(r"(?<=\.)\s", self.description, maxsplit=1)[0]
+def all_views() -> Views:
+    """Every view, each after those that it reads."""
+    folder = os.environ.get(VIEWS_VARIABLE)
+    return _with_findings([*_packaged_files(), *_own_files(Path(folder).expanduser())]) if folder else packaged_views()
 
 
 @cache
-def all_views() -> dict[str, View]:
-    """Every view, each after those that it reads."""
-    views = {
-        file.name.removesuffix(".sql"): _parse(file.name.removesuffix(".sql"), topic.name, file.read_text("utf-8"))
-        for topic in files("tracemill.sql").iterdir()
-        if topic.is_dir()
-        for file in topic.iterdir()
-        if file.name.endswith(".sql")
-    }
-    needs = {name: sorted(views.keys() & views[name].reads) for name in sorted(views)}
-    return {name: views[name] for name in TopologicalSorter(needs).static_order()}
-
-
-def views_behind(sql: str) -> list[View]:
-    """The views that a query may use, each after those that it reads."""
-    views = all_views()
-    needed = views.keys() & re.findall(r"\w+", sql.lower())
-    for name in reversed(views):
-        if name in needed:
-            needed |= views[name].reads
-    return [view for name, view in views.items() if name in needed]
-
-
-def tables_behind(sql: str) -> set[str]:
-    """The names, without `raw_`, of the stored tables that a query may read."""
-    return {
-        name for text in (sql.lower(), *(view.statement for view in views_behind(sql))) for name in _TABLE.findall(text)
-    }
+def packaged_views() -> Views:
+    return _with_findings(_packaged_files())
 
 
 def public_views() -> dict[str, View]:
-    """The views that users are promised, by topic and name."""
+    """The views that users are promised, and their own, by topic and name."""
     ordered = sorted(all_views().values(), key=lambda view: (view.topic, view.name))
     return {view.name: view for view in ordered if view.is_public}
 
 
-def _parse(name: str, topic: str, text: str) -> View:
-    comment, _, body = text.partition("CREATE VIEW ")
-    prose: list[str] = []
-    columns: dict[str, str] = {}
-    for raw_line in comment.splitlines():
-        line = raw_line[3:]
-        if column := _COLUMN_LINE.fullmatch(line):
-            columns[column[1]] = column[2]
-        elif columns:
-            columns[next(reversed(columns))] += f" {line.strip()}"
-        else:
-            prose.append(line)
-    return View(name, topic, " ".join(" ".join(prose).split()), columns, f"CREATE OR REPLACE VIEW {body.strip()}")
+def behind(names: Iterable[str], views: Views) -> set[str]:
+    """These names, and all that they read, however indirectly."""
+    found, pending = set(), set(names)
+    while pending:
+        found.add(name := pending.pop())
+        pending |= views[name].reads - found if name in views else set()
+    return found
+
+
+def tables_behind(sql: str) -> set[str]:
+    """The names, without `raw_`, of the stored tables that a query may read."""
+    return _tables_among(behind(re.findall(r"\w+", sql.lower()), packaged_views()))
+
+
+def pruned(view: View, tables: Collection[str], views: Views) -> View:
+    """A union of findings, without those for whose tables there is no file. Planning them is most of a small query."""
+    if view.name not in (_OF_ONE_RUN, _OTHERS):
+        return view
+    needs = {name: _tables_among(behind([name], views)) for name in sorted(view.reads) if name in views}
+    kept = [name for name, read in needs.items() if views[name].path or not read or not read.isdisjoint(tables)]
+    return replace(view, query=_union(view.name, kept).query)
+
+
+def _tables_among(names: set[str]) -> set[str]:
+    return {table for table in TABLES if f"raw_{table}" in names}
+
+
+@cache
+def _packaged_files() -> list[View]:
+    return [
+        parse_view(_view_name(topic.name, file.name.removesuffix(".sql")), topic.name, file.read_text("utf-8"))
+        for topic in files("tracemill.sql").iterdir()
+        if topic.is_dir()
+        for file in topic.iterdir()
+        if file.name.endswith(".sql")
+    ]
+
+
+def _own_files(folder: Path) -> list[View]:
+    paths = [path for pattern in ("*", f"{_FINDINGS_FOLDER}/*") for path in sorted(folder.glob(pattern))]
+    taken = {view.name for view in _packaged_files()}
+    views = []
+    for path in (path for path in paths if path.suffix.lower() == ".sql" and not path.name.startswith(".")):
+        name = _view_name("" if path.parent == folder else _FINDINGS_FOLDER, path.stem.lower())
+        if not re.fullmatch(r"(?!raw_)[a-z_][a-z0-9_]*", name) or name in taken:
+            rule = "that is not taken" if name in taken else "of letters, digits and underscores, without raw_"
+            raise UsageError(f"{path} gives its name to a view or finding. Choose a name {rule}.")
+        try:
+            view = parse_view(name, "your own", decoded(path.read_bytes()), str(path))
+        except (OSError, ValueError) as error:
+            raise UsageError(f"{path} cannot be read: {error}.") from None
+        views.append(replace(view, stored_per=None))
+        taken.add(name)
+    if not views:
+        raise UsageError(f"${VIEWS_VARIABLE} names {folder}, which is no folder with .sql files.")
+    return views
+
+
+def _view_name(topic: str, stem: str) -> str:
+    return FINDING_PREFIX + stem if topic == _FINDINGS_FOLDER else stem
+
+
+def _with_findings(parsed: list[View]) -> Views:
+    """Findings that depend on one run alone are gathered in a derived table. The others are computed when asked for."""
+    views = {view.name: view for view in parsed}
+    kinds = sorted(name for name in views if name.startswith(FINDING_PREFIX))
+    others = [name for name in kinds if views[name].path or "raw_comparisons" in behind([name], views)]
+    of_one_run = [name for name in kinds if name not in others]
+    views[_OF_ONE_RUN] = replace(_union(_OF_ONE_RUN, of_one_run), stored_per="run")
+    views[_OTHERS] = _union(_OTHERS, others)
+    needs = {name: sorted(views.keys() & views[name].reads) for name in sorted(views)}
+    try:
+        return {name: views[name] for name in TopologicalSorter(needs).static_order()}
+    except CycleError as error:
+        circle = ", ".join(filter(None, (views[name].path for name in error.args[1][1:])))
+        raise UsageError(f"A view cannot read itself, as these do by way of {error.args[1][1]}: {circle}.") from None
+
+
+def _union(name: str, findings: list[str]) -> View:
+    selects = (
+        f"SELECT run, {sql_text(each.removeprefix(FINDING_PREFIX))}, effect::DOUBLE, finding FROM {each}"
+        for each in findings
+    )
+    return View(name, _FINDINGS_FOLDER, "One row per finding.", "\nUNION ALL ".join([_NO_FINDING, *selects]))

@@ -1,10 +1,15 @@
 """Notice damage: a CRC-32 for each block of a data file, and a seal in the first line of each JSON file."""
 
+import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from isal.isal_zlib import crc32
+
+Record = TypeVar("Record")
 
 BLOCK_BYTES = 4 << 20
 # Describes its folder, checksums included, so it has a seal and no checksum.
@@ -21,6 +26,12 @@ class Checksum(msgspec.Struct, frozen=True, array_like=True):
     # Eight hex digits per block, so that one tensor can be verified without reading the whole file.
     blocks: str
 
+    @classmethod
+    def of(cls, path: Path) -> "Checksum":
+        with path.open("rb") as file:
+            blocks = "".join(map(_crc, iter(lambda: file.read(BLOCK_BYTES), b"")))
+            return cls(file.tell(), blocks)
+
     def damage_in(self, path: Path, blocks: Iterable[int] | None = None) -> str | None:
         """What is wrong with the file, or with these blocks of it; None if nothing is."""
         try:
@@ -36,14 +47,28 @@ class Checksum(msgspec.Struct, frozen=True, array_like=True):
         return None
 
 
+class Verifier:
+    """Reads a file through only once, for as long as its size and times stay the same."""
+
+    def __init__(self) -> None:
+        self._sound: dict[str, tuple[int, int, int, Checksum]] = {}
+
+    def damage_in(self, path: str | Path, checksum: Checksum) -> str | None:
+        try:
+            status = os.stat(path)  # noqa: PTH116 (a query may name thousands)
+        except OSError as error:
+            return _unreachable(error)
+        stamp = status.st_size, status.st_mtime_ns, status.st_ctime_ns, checksum
+        if self._sound.get(str(path)) != stamp:
+            if cause := checksum.damage_in(Path(path)):
+                return cause
+            self._sound[str(path)] = stamp
+        return None
+
+
 def checksums_of(folder: Path) -> dict[str, Checksum]:
-    found = {}
-    for path in sorted(folder.iterdir()):
-        if path.name != ABOUT_FILE and not path.name.startswith("."):
-            with path.open("rb") as file:
-                blocks = "".join(map(_crc, iter(lambda: file.read(BLOCK_BYTES), b"")))
-                found[path.name] = Checksum(file.tell(), blocks)
-    return found
+    paths = (path for path in sorted(folder.iterdir()) if path.name != ABOUT_FILE and not path.name.startswith("."))
+    return {path.name: Checksum.of(path) for path in paths}
 
 
 def damaged_files(folder: Path, tables: Mapping[str, list[str]], checksums: Mapping[str, Checksum]) -> dict[str, str]:
@@ -69,6 +94,14 @@ def sealed(value: object) -> bytes:
     """An object as indented JSON, whose first member is the checksum of the rest."""
     rest = msgspec.json.format(msgspec.json.encode(value), indent=1)[1:]
     return _SEAL + _crc(rest).encode() + b'",' + rest
+
+
+def read_sealed(path: Path, kind: type[Record]) -> Record | None:
+    """None unless the file is whole, and of this kind."""
+    with suppress(OSError, msgspec.DecodeError):
+        if has_whole_seal(text := path.read_bytes()):
+            return msgspec.json.decode(text, type=kind)
+    return None
 
 
 def is_sealed(text: bytes) -> bool:

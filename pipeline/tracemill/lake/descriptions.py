@@ -1,20 +1,16 @@
 """Each data folder and each run describes itself, so that a lost manifest can be rebuilt."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
-from tracemill.lake.checksums import ABOUT_FILE, has_whole_seal, sealed
+from tracemill.lake.checksums import ABOUT_FILE, Record, read_sealed, sealed
 from tracemill.lake.manifest import ComparisonRecord, Manifest, RunRecord, SourceRecord, digest
 
 RUNS_FOLDER = "runs"
 # Written after the manifest, so it is never ahead of one that is sound.
 COMMIT_FILE = f"{RUNS_FOLDER}/commit.json"
-
-Record = TypeVar("Record")
 
 
 class _Run(msgspec.Struct):
@@ -34,7 +30,7 @@ def commit_file(manifest: Manifest) -> bytes:
 
 
 def last_commit(root: Path) -> int:
-    return (_read(root / COMMIT_FILE, _Commit) or _Commit()).commit
+    return (read_sealed(root / COMMIT_FILE, _Commit) or _Commit()).commit
 
 
 def about_file(record: SourceRecord | ComparisonRecord, commit: int) -> bytes:
@@ -45,7 +41,7 @@ def about_file(record: SourceRecord | ComparisonRecord, commit: int) -> bytes:
 def recover_checksums(root: Path, manifest: Manifest) -> None:
     """A release from before checksums drops them from the manifest when it writes. The folders still have them."""
     for record in manifest.stored():
-        if described := _read(root / record.folder / ABOUT_FILE, type(record)):
+        if described := read_sealed(root / record.folder / ABOUT_FILE, type(record)):
             record.checksums = described.checksums
 
 
@@ -66,13 +62,13 @@ def data_folders(root: Path) -> list[Path]:
 
 
 def is_described(folder: Path) -> bool:
-    return _read(folder / ABOUT_FILE, dict) is not None
+    return read_sealed(folder / ABOUT_FILE, dict) is not None
 
 
 def rebuilt_manifest(root: Path) -> Manifest:
     manifest = Manifest(commit=max([last_commit(root), *map(_written_after, data_folders(root))]) + 1)
     for path in own_run_files(root):
-        if run := _read(path, _Run):
+        if run := read_sealed(path, _Run):
             manifest.runs[run.name] = run.record
             manifest.sources |= {source.source_id: source for source in run.sources}
     described = set(manifest.runs)
@@ -88,16 +84,9 @@ def rebuilt_manifest(root: Path) -> Manifest:
 def _oldest_first(root: Path, pattern: str, kind: type[Record]) -> Iterator[Record]:
     """A superseded folder may still be there, beside the one that took its place."""
     for folder in sorted(root.glob(pattern), key=_written_after):
-        if record := _read(folder / ABOUT_FILE, kind):
+        if record := read_sealed(folder / ABOUT_FILE, kind):
             yield record
 
 
 def _written_after(folder: Path) -> int:
-    return (_read(folder / ABOUT_FILE, _Commit) or _Commit()).commit
-
-
-def _read(path: Path, kind: type[Record]) -> Record | None:
-    with suppress(OSError, msgspec.DecodeError):
-        if has_whole_seal(text := path.read_bytes()):
-            return msgspec.json.decode(text, type=kind)
-    return None
+    return (read_sealed(folder / ABOUT_FILE, _Commit) or _Commit()).commit

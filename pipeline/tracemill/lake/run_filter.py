@@ -21,7 +21,13 @@ def filtered_runs(tree: Node, parameters: Parameters) -> frozenset[str] | None:
     select = statements[0]["node"]
     table = select.get("from_table", {})
     view = public_views().get(table.get("table_name", "").lower())
-    is_one_view = view and "run" in view.columns and "column_name_alias" not in table and not select.get("cte_map")
+    is_one_view = (
+        view
+        and not view.path
+        and "run" in view.columns
+        and "column_name_alias" not in table
+        and not select.get("cte_map")
+    )
     if not is_one_view or any("subquery" in node for node in _nodes(select)):
         return None
     where = select.get("where_clause", {})
@@ -52,6 +58,14 @@ def named_runs(tree: Node) -> set[str]:
             if any(side.get("column_names", [""])[-1].lower() in _RUN_COLUMNS for side in sides):
                 names.update(name for side in sides if (name := _text(side, {})) is not None)
     return names
+
+
+def named_relations(tree: Node) -> set[str] | None:
+    """The tables and views that a query selects from; None if that cannot be told."""
+    nodes = list(_nodes(tree))
+    if tree["error"] or any(node.get("function_name") in ("query", "query_table") for node in nodes):
+        return None
+    return {node["table_name"].lower() for node in nodes if "table_name" in node}
 
 
 def _text(node: Node, parameters: Mapping[str, object]) -> str | None:

@@ -1,21 +1,20 @@
 """The SQL that opens a lake: `raw_*` relations over the manifest's files, and the package's views over those."""
 
 import glob
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from zlib import crc32
 
 import msgspec
 
-from tracemill.lake.catalog import all_views
+from tracemill.lake.catalog import packaged_views
 from tracemill.lake.macros import rule_macros
-from tracemill.lake.manifest import Manifest, SourceRecord, digest
+from tracemill.lake.manifest import Manifest, digest
 from tracemill.lake.quoting import sql_text
 from tracemill.lake.rules import load_rules
 from tracemill.lake.schema import TABLES, Table
 from tracemill.lake.schema.tensors import VALUE_TABLES
-from tracemill.lake.sources import visible_sources
+from tracemill.lake.scope import Scope
 
 _HEADING = "-- Written by tracemill at every commit. From this folder: duckdb -init views.sql"
 
@@ -54,12 +53,22 @@ _MANIFEST_TABLES = {
         "options": "JSON",
     },
 }
+RAW_RELATIONS = (*_MANIFEST_TABLES, *(f"raw_{name}" for name in TABLES))
 
 
 def portable_script(manifest: Manifest) -> bytes:
     """The text of `views.sql`, with paths relative to the lake."""
-    views = (view.statement for view in all_views().values())
-    body = ("\n\n".join([*empty_relations(), *views, *bindings(manifest, None)]) + "\n").encode()
+    scope = Scope.of(manifest)
+    filled = [name for name in RAW_RELATIONS if name in _MANIFEST_TABLES or name.removeprefix("raw_") in scope.files]
+    statements = [
+        *rule_macros(load_rules()).values(),
+        # Views are created over empty relations first: creating one over real files opens a file, which adds up.
+        *(raw_relation(name, Scope(), None) for name in RAW_RELATIONS),
+        *(view.statement for view in packaged_views().values()),
+        *variables(scope),
+        *(raw_relation(name, scope, None) for name in filled),
+    ]
+    body = ("\n\n".join(statements) + "\n").encode()
     return _heading(manifest, body) + body
 
 
@@ -73,65 +82,53 @@ def _heading(manifest: Manifest, body: bytes) -> bytes:
     return f"{_HEADING}\n-- Seal: {digest(manifest, crc32(body))}\n\n".encode()
 
 
-def empty_relations() -> Iterator[str]:
-    """Views are created over these first: binding a view to real files opens one, which adds up."""
-    yield from rule_macros(load_rules())
-    for name, columns in _MANIFEST_TABLES.items():
-        yield _manifest_table(name, columns, [])
-    yield from unbindings()
-
-
-def unbindings() -> Iterator[str]:
-    return (_file_view(table, []) for table in TABLES.values())
-
-
-def bindings(manifest: Manifest, root: Path | None) -> Iterator[str]:
-    """Point the `raw_*` relations at a manifest's contents."""
-    sources = list(visible_sources(manifest))
-    for name, rows in _manifest_rows(manifest, [source for source, _ in sources]).items():
-        yield _manifest_table(name, _MANIFEST_TABLES[name], rows)
-    traces = [source.properties for source, _ in sources if "trace_events" in source.tables]
-    yield f"SET VARIABLE has_uncategorised_spans = {any('' in p.get('span_categories', ['']) for p in traces)};"
+def variables(scope: Scope) -> Iterator[str]:
+    """These spare a scan of every file for a branch of a view that none can match."""
+    traces = [source.properties for source, _ in scope.sources if "trace_events" in source.tables]
+    for name, categories in (("has_uncategorised_spans", {""}), ("has_onnx_runtime", {"Node", "Session"})):
+        is_present = any(not categories.isdisjoint(p.get("span_categories", categories)) for p in traces)
+        yield f"SET VARIABLE {name} = {is_present};"
     yield f"SET VARIABLE has_user_markers = {any('step_marker' in p for p in traces)};"
     yield f"SET VARIABLE has_flow_launches = {any('device' in p for p in traces)};"
+
+
+def raw_relation(name: str, scope: Scope, root: Path | None) -> str:
+    """The statement that points one of `RAW_RELATIONS` at a scope's contents."""
+    if name in _MANIFEST_TABLES:
+        return _manifest_table(name, _MANIFEST_TABLES[name], _manifest_rows(name, scope))
+    table = TABLES[name.removeprefix("raw_")]
     prefix = f"{glob.escape(root.as_posix())}/" if root else ""
-    paths: defaultdict[str, list[str]] = defaultdict(list)
-    owners = [(source.tables, folder) for source, folder in sources]
-    for tables, folder in owners + [(comparison.tables, comparison.folder) for comparison in manifest.comparisons]:
-        for table_name, file_names in tables.items():
-            paths[table_name] += [f"{prefix}{folder}/{file_name}" for file_name in file_names]
-    owner = _OWNER_OF_PART if any(source.parts for source, _ in sources) else _OWNER_OF_FILE
+    paths = [f"{prefix}{file.folder}/{file.name}" for file in scope.files.get(table.name, ())]
+    owner = _OWNER_OF_PART if any(source.parts for source, _ in scope.sources) else _OWNER_OF_FILE
     run = _RUN_OF_FILE
-    if short := {source.run_folder: source.run for source, _ in sources if source.run_folder}:
+    if short := {source.run_folder: source.run for source, _ in scope.sources if source.run_folder}:
         entries = ", ".join(f"{sql_text(folder)}: {sql_text(name)}" for folder, name in short.items())
         run = f"coalesce(MAP {{{entries}}}[parse_path(filename)[-3][5:]], {run})"
-    for table in TABLES.values():
-        if paths[table.name]:
-            yield _file_view(table, paths[table.name], run, owner)
+    return _file_view(table, paths, run, owner)
 
 
-def _manifest_rows(manifest: Manifest, records: Sequence[SourceRecord]) -> dict[str, list[dict[str, object]]]:
-    sources: list[dict[str, object]] = []
-    diagnostics: list[dict[str, object]] = []
-    for source in records:
-        sources.append({column: getattr(source, column) for column in _MANIFEST_TABLES["raw_sources"]})
-        sources += [
+def _manifest_rows(table: str, scope: Scope) -> list[dict[str, object]]:
+    if table == "raw_runs":
+        return [{"run": name, "roots": run.roots, "tags": run.tags} for name, run in scope.runs.items()]
+    if table == "raw_comparisons":
+        return [
+            {"comparison_id": c.comparison_id, "reference_run": c.reference, "target_run": c.target}
+            | {"options": c.options}
+            for c in scope.comparisons
+        ]
+    rows: list[dict[str, object]] = []
+    for source, _ in scope.sources:
+        if table == "raw_diagnostics":
+            owner = {"run": source.run, "source_id": source.source_id}
+            rows += [owner | msgspec.structs.asdict(diagnostic) for diagnostic in source.diagnostics]
+            continue
+        rows.append({column: getattr(source, column) for column in _MANIFEST_TABLES[table]})
+        rows += [
             {"run": source.run, "source_id": digest(source.source_id, failed.path), "format": source.format}
             | {"path": failed.path, "status": "failed", "message": failed.message}
             for failed in source.failed_files
         ]
-        owner = {"run": source.run, "source_id": source.source_id}
-        diagnostics += [owner | msgspec.structs.asdict(diagnostic) for diagnostic in source.diagnostics]
-    return {
-        "raw_sources": sources,
-        "raw_diagnostics": diagnostics,
-        "raw_runs": [{"run": name, "roots": run.roots, "tags": run.tags} for name, run in manifest.runs.items()],
-        "raw_comparisons": [
-            {"comparison_id": c.comparison_id, "reference_run": c.reference, "target_run": c.target}
-            | {"options": c.options}
-            for c in manifest.comparisons
-        ],
-    }
+    return rows
 
 
 def _manifest_table(name: str, columns: Mapping[str, str], rows: Sequence[Mapping[str, object]]) -> str:
@@ -142,7 +139,7 @@ def _manifest_table(name: str, columns: Mapping[str, str], rows: Sequence[Mappin
     return f"CREATE OR REPLACE TABLE {name} AS SELECT entry.* FROM ({rows_sql});"
 
 
-def _file_view(table: Table, paths: Sequence[str], run: str = _RUN_OF_FILE, owner: str = _OWNER_OF_FILE) -> str:
+def _file_view(table: Table, paths: Sequence[str], run: str, owner: str) -> str:
     if table.owner == "comparison":
         columns = {"comparison_id": (_OWNER_OF_FILE, "VARCHAR")}
     else:

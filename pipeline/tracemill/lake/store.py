@@ -18,6 +18,7 @@ from filelock import FileLock, Timeout
 
 from tracemill.errors import DamageError, LakeError, unknown_name
 from tracemill.lake.checksums import ABOUT_FILE, checksums_of, damaged_files, has_whole_seal, is_sealed, sealed
+from tracemill.lake.derived import sweep_derived
 from tracemill.lake.descriptions import (
     COMMIT_FILE,
     RUNS_FOLDER,
@@ -32,6 +33,7 @@ from tracemill.lake.descriptions import (
     run_files,
 )
 from tracemill.lake.manifest import FORMAT_VERSION, ComparisonRecord, Manifest, SourceRecord, escape_run, short_name
+from tracemill.lake.scope import Scope
 from tracemill.lake.script import is_script_of, portable_script
 
 Seen = TypeVar("Seen")
@@ -221,6 +223,7 @@ class Store:
             live = {lock.stem for lock in self._tmp.glob("*.lock") if not _remove_if_free(lock)}
             if not any(name.startswith("read-") for name in live):
                 self._discard(self._unlisted(manifest))
+                sweep_derived(self.root, lambda: Scope.of(manifest))
             for entry in self._tmp.iterdir():
                 # Readers take leases without the lake's lock, so one may have begun since.
                 if entry.stem in live or entry.suffix == ".lock":

@@ -1,0 +1,110 @@
+"""Create, on one connection, just the views that a query needs. Creating them all takes seconds."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from tracemill.errors import DamageError, UsageError
+from tracemill.lake.catalog import Views, pruned
+from tracemill.lake.checksums import Verifier
+from tracemill.lake.scope import Scope
+from tracemill.lake.script import RAW_RELATIONS, raw_relation, variables
+from tracemill.lake.views import FINDING_PREFIX, View
+
+# Gives a query that reads a view's derived table; None if the view must be computed.
+Lookup = Callable[[View, Scope], str | None]
+
+
+@dataclass(frozen=True)
+class Definitions:
+    """All the SQL that answers depend on."""
+
+    views: Views
+    macros: dict[str, str]
+
+
+class Binder:
+    def __init__(
+        self, connection: duckdb.DuckDBPyConnection, root: Path, definitions: Definitions, verifier: Verifier
+    ) -> None:
+        self._connection = connection
+        self._root = root
+        self._views = definitions.views
+        self._verifier = verifier
+        self._macros = definitions.macros
+        # The statement that made each relation, or the scope that it was made for.
+        self._made: dict[str, object] = {}
+
+    def bind(self, names: Iterable[str], scope: Scope, lookup: Lookup) -> None:
+        """Make these relations answer for a scope. Names that are no relation's are passed over."""
+        statements: dict[str, str | None] = {}
+
+        def visit(name: str) -> None:
+            if name in statements:
+                return
+            if name in RAW_RELATIONS:
+                statements[name] = None
+            elif name in self._macros:
+                statements[name] = self._macros[name]
+            elif (view := self._views.get(name)) and view.stored_per and (stored := lookup(view, scope)):
+                statements[name] = f"CREATE OR REPLACE VIEW {name} AS {stored}"
+            elif view:
+                view = pruned(view, scope.files, self._views)
+                for needed in sorted(view.reads):
+                    visit(needed)
+                statements[name] = view.statement
+
+        # A lookup may bind this connection to another scope, so all come first.
+        for name in names:
+            visit(name)
+        for name, statement in statements.items():
+            if statement is None:
+                self._verify(name, scope)
+        self._create(statements, scope)
+
+    def bind_all(self, scope: Scope) -> None:
+        """Every view, with no derived table and no verification."""
+        views = {name: view.statement for name, view in self._views.items()}
+        if any(self._made.get(name) != statement for name, statement in views.items()):
+            # Creating a view over real files opens one, which adds up.
+            self._create({**dict.fromkeys(RAW_RELATIONS), **self._macros, **views}, Scope())
+        self._create(dict.fromkeys(RAW_RELATIONS), scope)
+
+    def _create(self, statements: dict[str, str | None] | dict[str, None], scope: Scope) -> None:
+        if self._made.get("variables") is not scope:
+            self._connection.execute("\n".join(variables(scope)))
+            self._made["variables"] = scope
+        for name, statement in statements.items():
+            if self._made.get(name) != (statement or scope):
+                self._execute(name, statement or raw_relation(name, scope, self._root))
+                self._made[name] = statement or scope
+
+    def _execute(self, name: str, statement: str) -> None:
+        is_users = name in self._views and self._views[name].path
+        try:
+            if is_users and len(self._connection.extract_statements(statement)) > 1:
+                raise duckdb.ParserException("it holds more than one statement.")
+            self._connection.execute(statement)
+            if is_users and name.startswith(FINDING_PREFIX):
+                self._connection.execute(f"SELECT run, effect::DOUBLE, finding FROM {name} LIMIT 0")
+        except (duckdb.InterruptException, duckdb.OutOfMemoryException):
+            raise
+        except duckdb.Error as error:
+            cause = str(error).partition("\n")[0]
+            # Binding opens a table's first file.
+            if name in RAW_RELATIONS:
+                raise DamageError(f"A file of the lake is missing or damaged: {cause}.") from None
+            if is_users:
+                raise UsageError(f"The SQL in {self._views[name].path} does not work: {cause}") from None
+            raise
+
+    def _verify(self, relation: str, scope: Scope) -> None:
+        """Hold the files that a query may read against their checksums. DuckDB would decode a changed value."""
+        for file in scope.files.get(relation.removeprefix("raw_"), ()):
+            path = f"{self._root}/{file.folder}/{file.name}"
+            if (checksum := file.record.checksums.get(file.name)) and (
+                cause := self._verifier.damage_in(path, checksum)
+            ):
+                raise DamageError(f"{path} is missing or damaged: {cause}.")

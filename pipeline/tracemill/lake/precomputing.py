@@ -1,0 +1,68 @@
+"""Have workers fill the derived tables of each source, before the queries that need them."""
+
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from tracemill.errors import LakeError, TracemillError
+from tracemill.execution.choice import choose_executor, cores_per_task
+from tracemill.execution.workers import InProcess, Processes
+from tracemill.lake.binding import Definitions
+from tracemill.lake.checksums import Verifier
+from tracemill.lake.database import Database
+from tracemill.lake.deriving import BATCH_BYTES, Deriver, batches_of
+from tracemill.lake.scope import Scope
+from tracemill.lake.views import View
+
+# A worker spends as long on starting and on planning as on the queries over this many bytes of traces.
+_SMALLEST_BATCH_BYTES = 64_000_000
+
+
+@dataclass(frozen=True)
+class _Task:
+    root: Path
+    definitions: Definitions
+    scope: Scope
+    memory_limit: int | None
+    threads: int
+
+
+def precompute(database: Database, jobs: int | None = None, scheduler: str | None = None) -> None:
+    """This only saves time: whatever a worker leaves undone, the first query that needs it computes."""
+    with database.current(), suppress(LakeError), database.store.workspace() as workspace:
+        scope = database.scope()
+        lacking = {
+            name for view in _per_source(database.definitions) for name in database.deriver.missing(view, scope) or ()
+        }
+        sizes = {source.source_id: source.size_bytes for source, _ in scope.sources if "trace_events" in source.tables}
+        names = [name for name in scope.versions["source"] if name in lacking]
+        total = sum(sizes.get(name, 0) for name in names)
+        if not total or (scheduler is None and total < 2 * _SMALLEST_BATCH_BYTES):
+            return
+        executor = choose_executor(jobs, total, scheduler, workspace)
+        # A cluster's size is not known, so it gets small tasks.
+        share = 1.1 * total / executor.count if isinstance(executor, Processes) else 0
+        batches = list(batches_of(scope, "source", names, min(max(int(share), _SMALLEST_BATCH_BYTES), BATCH_BYTES)))
+        if scheduler is None and (isinstance(executor, InProcess) or len(batches) == 1):
+            return
+        limit, threads = database.memory_limit, cores_per_task(executor, len(batches))
+        tasks = [
+            _Task(database.store.root, database.definitions, scope.only("source", batch), limit, threads)
+            for batch in batches
+        ]
+        with closing(executor.run(_fill, tasks)) as results:
+            list(results)
+
+
+def _fill(task: _Task) -> None:
+    deriver = Deriver(task.root, task.definitions, Verifier(), task.memory_limit, task.threads)
+    # The query that needs these rows will meet the same error, and explain it.
+    with closing(deriver), suppress(duckdb.Error, TracemillError):
+        for view in _per_source(task.definitions):
+            deriver.lookup(view, task.scope)
+
+
+def _per_source(definitions: Definitions) -> list[View]:
+    return [view for view in definitions.views.values() if view.stored_per == "source"]

@@ -1,0 +1,65 @@
+"""The part of a lake that a connection sees."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from tracemill.lake.manifest import ComparisonRecord, Manifest, RunRecord, SourceRecord, digest
+from tracemill.lake.sources import visible_sources
+from tracemill.lake.views import Unit
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    # Relative to the lake.
+    folder: str
+    name: str
+    record: SourceRecord | ComparisonRecord
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    runs: dict[str, RunRecord] = field(default_factory=dict)
+    # Each with the folder that holds its tables.
+    sources: list[tuple[SourceRecord, str]] = field(default_factory=list)
+    comparisons: list[ComparisonRecord] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> "Scope":
+        return cls(manifest.runs, list(visible_sources(manifest)), manifest.comparisons)
+
+    @cached_property
+    def files(self) -> dict[str, list[StoredFile]]:
+        """By the name of their table."""
+        files: defaultdict[str, list[StoredFile]] = defaultdict(list)
+        owners: list[tuple[SourceRecord | ComparisonRecord, str]] = [*self.sources]
+        for record, folder in owners + [(comparison, comparison.folder) for comparison in self.comparisons]:
+            for table, names in record.tables.items():
+                files[table] += [StoredFile(folder, name, record) for name in names]
+        return dict(files)
+
+    @cached_property
+    def versions(self) -> dict[Unit, dict[str, str]]:
+        """For each source, run and comparison, a digest of all that the views can see of it."""
+        sources = {source.source_id: digest(source, folder) for source, folder in self.sources}
+        members = defaultdict(list)
+        for source, _ in self.sources:
+            members[source.run].append(sources[source.source_id])
+        runs = {name: digest(name, run, members[name]) for name, run in self.runs.items()}
+        comparisons = {c.comparison_id: digest(c, [runs.get(run) for run in c.runs]) for c in self.comparisons}
+        return {"source": sources, "run": runs, "comparison": comparisons}
+
+    def only(self, unit: Unit, names: Collection[str]) -> "Scope":
+        """What the rows of these sources, runs or comparisons depend on."""
+        if len(names) == len(self.versions[unit]):
+            return self
+        comparisons = [c for c in self.comparisons if unit == "comparison" and c.comparison_id in names]
+        runs = {*names} if unit == "run" else {run for comparison in comparisons for run in comparison.runs}
+        sources = [
+            (source, folder)
+            for source, folder in self.sources
+            if (source.source_id in names if unit == "source" else source.run in runs)
+        ]
+        runs |= {source.run for source, _ in sources}
+        return Scope({name: run for name, run in self.runs.items() if name in runs}, sources, comparisons)

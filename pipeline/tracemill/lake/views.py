@@ -1,0 +1,81 @@
+"""One view, read from its SQL file.
+
+A file opens with a comment: what one row is, a blank comment line, then a `column  description` line per column.
+Views named `stg_*` are private, and need no column lines. A last line such as `Stored per source.` says that each
+source's rows depend on that source alone, and that they are worth keeping as a derived table.
+"""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, cast
+
+Unit = Literal["source", "run", "comparison"]
+
+FINDING_PREFIX = "stg_finding_"
+
+_HEAD = re.compile(r"(?:\s*--[^\n]*\n)*")
+_CREATE = re.compile(r"\s*CREATE\s+(?:OR\s+REPLACE\s+)?VIEW\s+\S+\s+AS\s+", re.IGNORECASE)
+_ENDING = re.compile(r";(?:\s|--[^\n']*)*\Z")
+_COLUMN_LINE = re.compile(r"([a-z0-9_]+) {2,}(\S.*)")
+_STORED_LINE = re.compile(r"Stored per (source|run|comparison)\.")
+_COMMENT_OR_TEXT = re.compile(r"--[^\n]*|'[^']*'")
+_RELATION = re.compile(r"(?:\b(?:from|join)\s+|,\s*(?=stg_)|\b(?=rule_))(\w+)")
+_SUBQUERY = re.compile(r"\b(\w+) as (?:not )?(?:materialized )?\(")
+
+
+@dataclass(frozen=True)
+class View:
+    name: str
+    topic: str
+    description: str
+    query: str
+    columns: dict[str, str] = field(default_factory=dict)
+    stored_per: Unit | None = None
+    # The file, if it is one of the user's.
+    path: str | None = None
+
+    @property
+    def is_public(self) -> bool:
+        return not self.name.startswith("stg_")
+
+    @property
+    def statement(self) -> str:
+        return f"CREATE OR REPLACE VIEW {self.name} AS\n{self.query}\n;"
+
+    @cached_property
+    def reads(self) -> set[str]:
+        """The names that may be views, tables or macros. In the user's SQL, of any style, each word may be."""
+        code = _COMMENT_OR_TEXT.sub("", self.query).lower()
+        names = re.findall(r"\w+", code) if self.path else _RELATION.findall(code)
+        return set(names) - set(_SUBQUERY.findall(code)) - {self.name}
+
+    @property
+    def summary(self) -> str:
+        return re.split(r"(?<=\.)\s", self.description, maxsplit=1)[0]
+
+    @property
+    def ordering(self) -> str:
+        """Its closing ORDER BY, which a derived table must repeat."""
+        _, keywords, keys = self.query.rpartition("\nORDER BY ")
+        return keywords and keywords + keys
+
+
+def parse_view(name: str, topic: str, text: str, path: str | None = None) -> View:
+    """The query may stand alone, or in a CREATE VIEW."""
+    head = _HEAD.match(text)[0]  # type: ignore[index]
+    prose: list[str] = []
+    columns: dict[str, str] = {}
+    stored_per = None
+    for line in (line.strip()[3:] for line in head.splitlines()):
+        if stored := _STORED_LINE.fullmatch(line):
+            stored_per = cast(Unit, stored[1])
+        elif column := _COLUMN_LINE.fullmatch(line):
+            columns[column[1]] = column[2]
+        elif columns:
+            columns[next(reversed(columns))] += f" {line.strip()}"
+        else:
+            prose.append(line)
+    body = text[len(head) :]
+    query = _ENDING.sub("", body[create.end() :] if (create := _CREATE.match(body)) else body).strip()
+    return View(name, topic, " ".join(" ".join(prose).split()), query, columns, stored_per, path)

@@ -1,0 +1,3 @@
+-- A target run differs from its reference because of a fault.
+SELECT target_run AS run, 1 AS effect, printf('It diverges from %s: %s', reference_run, reason) AS finding
+FROM first_divergence;

@@ -1,0 +1,24 @@
+-- The device is idle because the host has not launched its next work.
+WITH waits AS (
+    SELECT
+        run, sum(share) AS share,
+        array_to_string(list(printf('%s (%.0f%% of the wait)', activity, 100 * part) ORDER BY part DESC, activity)
+            FILTER (activity IS NOT NULL AND part >= 0.1)[:3], ', ') AS activities,
+        max(longest_ns) > sum(wait_ns) / 2 AS is_one_wait,
+        sum(after_sync_ns) / sum(wait_ns) AS after_sync, arg_max(sync, (after_sync_ns, sync)) AS sync
+    FROM (SELECT *, wait_ns / sum(wait_ns) OVER (PARTITION BY run) AS part FROM host_waits)
+    GROUP BY run
+)
+SELECT run, share AS effect, concat_ws(' ',
+    if(is_one_wait, 'The host holds the device up once:', 'The host is the bottleneck:'),
+    printf('for %.0f%% of the time the device is idle because its next work has not been launched.', 100 * share),
+    if(is_one_wait, 'Most of that is a single wait, which may be warm-up.', NULL),
+    coalesce('Meanwhile the host is in ' || nullif(activities, '') || '.', 'No named range or long call stands out.'),
+    if(after_sync >= 0.2, printf('%.0f%% of the wait follows a sync that emptied the device''s queue, mostly %s.',
+        100 * after_sync, sync), NULL),
+    if(run IN (SELECT run FROM raw_trace_headers WHERE key = 'with_stack' AND value = '1'),
+        'It was recorded with_stack, which itself slows the host.', NULL)) AS finding
+FROM waits
+-- A lost kernel leaves a gap that looks like a wait for the next launch.
+ANTI JOIN stg_finding_lost_kernels USING (run)
+WHERE share >= 0.2;

@@ -1,0 +1,174 @@
+"""Derived tables never change an answer. `lake.connection` uses none, so it gives the answers to hold them against."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import tracemill
+from builders import rows, span, write_trace
+from tracemill.lake import catalog, database, deriving, precomputing
+
+SAMPLES = Path(__file__).parents[2] / "sample_traces"
+PAIRS = [("distilgpt2_fp32", "distilgpt2_fault"), ("etdump_fp32", "etdump_int8")]
+
+
+def affected_views():
+    views = catalog.packaged_views()
+    stored = {name for name, view in views.items() if view.stored_per}
+    return [name for name, view in views.items() if view.is_public and stored & catalog.behind([name], views)]
+
+
+def assert_same_answers(lake_path, views=None):
+    with tracemill.open(lake_path) as derived, tracemill.open(lake_path) as plain:
+        for view in views or affected_views():
+            got, wanted = derived.show(view), plain.connection.sql(f"FROM {view}").pl()
+            exact = [name for name, kind in got.schema.items() if not (kind.is_float() or kind.is_nested())]
+            assert_frame_equal(
+                *(frame.sort([*exact, pl.col(pl.Float64).round(6)]) for frame in (got, wanted)), rel_tol=1e-9
+            )
+
+
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory):
+    """Every sample, with each derived table made in one batch."""
+    path = tmp_path_factory.mktemp("derived") / "lake"
+    tracemill.ingest(SAMPLES, path, batch=True)
+    with tracemill.open(path) as lake:
+        for pair in PAIRS:
+            lake.compare(*pair)
+        for view in affected_views():
+            lake.show(view)
+    return path
+
+
+@pytest.fixture
+def copied(samples, lake_path):
+    return shutil.copytree(samples, lake_path)
+
+
+def trace(path, kernel="gemm", length=10):
+    events = [span("ProfilerStep#0", 0, 100, "user_annotation"), span("request", 0, 40, "user_annotation")]
+    return write_trace(path, [*events, span(kernel, 5, length, "kernel")])
+
+
+def test_every_view_gives_the_same_rows_when_made_one_unit_at_a_time(copied):
+    """This fails for a view that is declared to be stored per source, and looks at other sources."""
+    shutil.rmtree(copied / "derived")
+    with tracemill.open(copied) as lake:
+        scope, deriver = lake.database.scope(), lake.database.deriver
+        ranks = [source.source_id for source, _ in scope.sources if source.rank == 1]
+        parts = {
+            "source": ranks,
+            "run": ["gloo_2rank", "etdump_int8"],
+            "comparison": [scope.comparisons[0].comparison_id],
+        }
+        for view in (view for view in catalog.packaged_views().values() if view.stored_per):
+            deriver.lookup(view, scope.only(view.stored_per, parts[view.stored_per]))
+
+    assert_same_answers(copied)
+
+
+def test_a_derived_table_has_the_types_of_its_view(samples):
+    with tracemill.open(samples) as derived, tracemill.open(samples) as plain:
+        for name in (name for name, view in catalog.packaged_views().items() if view.stored_per):
+            assert derived.sql(f"DESCRIBE {name}").rows() == plain.connection.sql(f"DESCRIBE {name}").fetchall(), name
+
+
+def test_a_second_query_computes_nothing_and_one_run_is_taken_out_of_a_batch(samples, monkeypatch):
+    monkeypatch.delattr(deriving.Deriver, "_compute")
+
+    with tracemill.open(samples, runs=["gloo_2rank"]) as lake:
+        assert rows(lake, "SELECT run, count(*) FROM iterations GROUP BY run") == [("gloo_2rank", 6)]
+
+
+def test_every_view_follows_a_changed_source_option_and_comparison(copied, tmp_path):
+    moved = shutil.copytree(SAMPLES / "synthetic_nccl_4rank", tmp_path / "moved")
+    min(moved.iterdir()).unlink()
+    tracemill.ingest(moved, copied, run="gloo_2rank", append=True)
+    tracemill.ingest(SAMPLES / "cuda_h200", copied, step_marker="Optimizer.step*")
+    with tracemill.open(copied) as lake:
+        lake.compare(*PAIRS[0], precision="int4")
+        lake.remove("etdump_fp32")
+
+    assert_same_answers(copied)
+
+
+def test_an_open_lake_follows_a_changed_source_and_option(dumps, load, lake_path):
+    lake = load(trace(dumps / "a.json"))
+    assert rows(lake, "SELECT busy_ns, host_ns FROM device_time, iterations") == [(10_000, 100_000)]
+
+    tracemill.ingest(trace(dumps / "a.json", length=200), lake_path, step_marker="request")
+
+    assert rows(lake, "SELECT busy_ns, host_ns FROM device_time, iterations") == [(200_000, 40_000)]
+
+
+def test_a_users_rule_is_followed(dumps, load, lake_path, monkeypatch):
+    assert rows(load(trace(dumps / "a.json", "zzz")), "SELECT comm_ns FROM device_time") == [(0,)]
+    (rules := dumps.parent / "rules.toml").write_text('[[kernel]]\nname = "zzz"\nfamily = "communication"\n')
+    monkeypatch.setenv("TRACEMILL_RULES", str(rules))
+
+    assert rows(load(dumps / "a.json"), "SELECT comm_ns FROM device_time") == [(10_000,)]
+    assert_same_answers(lake_path, ["findings", "kernels", "collectives"])
+
+
+def test_changed_sql_is_followed_and_the_old_tables_are_swept(dumps, load, lake_path, monkeypatch):
+    assert rows(load(trace(dumps / "a.json")), "SELECT host_ns FROM iterations") == [(100_000,)]
+    views = dict(catalog.packaged_views())
+    spans = views["stg_spans"]
+    views["stg_spans"] = replace(spans, query=spans.query.replace("ts_ns + dur_ns AS end_ns", "ts_ns + 7 AS end_ns"))
+    monkeypatch.setattr(database, "all_views", lambda: views)
+
+    assert rows(load(dumps / "a.json"), "SELECT host_ns FROM iterations") == [(7,)]
+    tracemill.ingest(dumps / "a.json", lake_path)
+    assert len(list(lake_path.glob("derived/iterations-*"))) == 1
+
+
+@pytest.mark.parametrize("pattern", ["*.parquet", "*.json"])
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[::-1])])
+def test_lost_or_damaged_tables_are_made_again_under_an_open_lake(dumps, load, lake_path, pattern, harm):
+    lake = load(trace(dumps / "a.json"))
+    lake.show("device_time")
+    for path in lake_path.glob(f"derived/*/{pattern}"):
+        harm(path)
+
+    assert rows(lake, "SELECT busy_ns FROM device_time") == [(10_000,)]
+    assert lake.check().ok
+
+
+def test_a_lake_that_cannot_take_them_works_without(dumps, load, lake_path):
+    lake = load(trace(dumps / "a.json"))
+    (lake_path / "derived").touch()
+
+    assert rows(lake, "SELECT busy_ns FROM device_time") == [(10_000,)]
+
+
+def test_the_users_own_settings_and_views_do_not_reach_them(dumps, load):
+    lake = load(trace(dumps / "a.json"))
+    lake.sql("CREATE OR REPLACE VIEW stg_spans AS SELECT 1")
+    lake.show("device_time")
+
+    assert rows(load(dumps / "a.json"), "SELECT busy_ns FROM device_time") == [(10_000,)]
+
+
+def test_removing_a_run_frees_its_derived_rows(copied):
+    with tracemill.open(copied) as lake:
+        lake.remove("gloo_2rank")
+
+    assert not list(copied.glob("derived/stg_launched_work-*/*"))
+
+
+def test_workers_compute_the_tables_of_each_source(dumps, load, lake_path, monkeypatch):
+    for name in "ab":
+        trace(dumps / f"{name}.json")
+    lake = load(dumps)
+    monkeypatch.setattr(precomputing, "_SMALLEST_BATCH_BYTES", 1)
+
+    precomputing.precompute(lake.database, jobs=2)
+
+    assert len(list(lake_path.glob("derived/stg_device_totals-*/*.parquet"))) == 2
+    monkeypatch.delattr(deriving.Deriver, "_compute")
+    assert rows(lake, "SELECT busy_ns FROM device_time") == [(10_000,)] * 2
