@@ -123,7 +123,7 @@ _HOMES = {
 def interrupt() -> None:
     """Stop every query of this process. Any thread may call this."""
     # That module is heavy, and if it is not yet imported there is no query.
-    if stop := getattr(sys.modules.get("tracemill.lake.database"), "interrupt_queries", None):
+    if stop := getattr(sys.modules.get("tracemill.lake.connection"), "interrupt_queries", None):
         stop()
 
 

@@ -13,7 +13,8 @@ from tracemill.analysis.statements import decoded_sql, is_complete, statements
 from tracemill.display.formats import QueryResult, Writer
 from tracemill.errors import unknown_name
 from tracemill.lake.catalog import public_views
-from tracemill.lake.database import Database, memory_limit_bytes
+from tracemill.lake.connection import memory_limit_bytes
+from tracemill.lake.database import Database
 from tracemill.lake.explanations import views_in
 from tracemill.lake.store import LakePath, Store
 
@@ -122,6 +123,12 @@ class Lake:
         import polars as pl
 
         return pl.DataFrame([{"view": name, "description": view.description} for name, view in public_views().items()])
+
+    def precompute(self, *, jobs: int | None = None, scheduler: str | None = None) -> None:
+        """Have workers compute each trace's derived tables. Without this, the first query that needs one does."""
+        from tracemill.lake.precomputing import precompute
+
+        precompute(self.database, jobs, scheduler)
 
     def summary(self, run: str) -> "RunSummary":
         """What `tracemill run` says of a run: its iteration time, its slowest collectives and ops, and so on."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import duckdb
 
 from tracemill.errors import DamageError, UsageError
-from tracemill.lake.catalog import Views, pruned
+from tracemill.lake.catalog import Views, pruned, without_derived_tables
 from tracemill.lake.checksums import Verifier
 from tracemill.lake.scope import Scope
 from tracemill.lake.script import RAW_RELATIONS, raw_relation, variables
@@ -37,8 +38,9 @@ class Binder:
         # The statement that made each relation, or the scope that it was made for.
         self._made: dict[str, object] = {}
 
-    def bind(self, names: Iterable[str], scope: Scope, lookup: Lookup) -> None:
+    def bind(self, names: Iterable[str], scope: Scope, lookup: Lookup | None) -> None:
         """Make these relations answer for a scope. Names that are no relation's are passed over."""
+        views = self._views if lookup else self._live_views
         statements: dict[str, str | None] = {}
 
         def visit(name: str) -> None:
@@ -48,10 +50,10 @@ class Binder:
                 statements[name] = None
             elif name in self._macros:
                 statements[name] = self._macros[name]
-            elif (view := self._views.get(name)) and view.stored_per and (stored := lookup(view, scope)):
+            elif (view := views.get(name)) and lookup and view.stored_per and (stored := lookup(view, scope)):
                 statements[name] = f"CREATE OR REPLACE VIEW {name} AS {stored}"
             elif view:
-                view = pruned(view, scope.files, self._views)
+                view = pruned(view, scope.files, views) if lookup else view
                 for needed in sorted(view.reads):
                     visit(needed)
                 statements[name] = view.statement
@@ -66,11 +68,15 @@ class Binder:
 
     def bind_all(self, scope: Scope) -> None:
         """Every view, with no derived table and no verification."""
-        views = {name: view.statement for name, view in self._views.items()}
+        views = {name: view.statement for name, view in self._live_views.items()}
         if any(self._made.get(name) != statement for name, statement in views.items()):
             # Creating a view over real files opens one, which adds up.
             self._create({**dict.fromkeys(RAW_RELATIONS), **self._macros, **views}, Scope())
         self._create(dict.fromkeys(RAW_RELATIONS), scope)
+
+    @cached_property
+    def _live_views(self) -> Views:
+        return without_derived_tables(self._views)
 
     def _create(self, statements: dict[str, str | None] | dict[str, None], scope: Scope) -> None:
         if self._made.get("variables") is not scope:

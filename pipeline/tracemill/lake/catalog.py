@@ -64,6 +64,23 @@ def pruned(view: View, tables: Collection[str], views: Views) -> View:
     return replace(view, query=_union(view.name, kept).query)
 
 
+def without_derived_tables(views: Views) -> Views:
+    """The views for a connection that stores nothing.
+
+    DuckDB would compute a view once for each finding that reads it, so the findings share theirs as subqueries.
+    """
+    needed = behind(views[_OF_ONE_RUN].reads, views)
+    subqueries = ",\n".join(
+        f"{name} AS {'' if view.stored_per else 'NOT '}MATERIALIZED (\n{view.query}\n)"
+        for name, view in views.items()
+        if name in needed
+    )
+    query = f"WITH {subqueries}\n{views[_OF_ONE_RUN].query}"
+    live = {**views, _OF_ONE_RUN: replace(views[_OF_ONE_RUN], query=query)}
+    kept = behind((name for name in live if not name.startswith(FINDING_PREFIX)), live)
+    return {name: view for name, view in live.items() if name in kept}
+
+
 def _tables_among(names: set[str]) -> set[str]:
     return {table for table in TABLES if f"raw_{table}" in names}
 

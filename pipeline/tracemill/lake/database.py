@@ -68,9 +68,7 @@ class Database:
                 if self._is_lent or _LISTS_VIEWS.search(sql or ""):
                     self._binder.bind_all(scope)
                 if sql:
-                    self._binder.bind(
-                        self._names_in(sql), scope, (lambda *_: None) if self._is_lent else self.deriver.lookup
-                    )
+                    self._binder.bind(self._names_in(sql), scope, None if self._is_lent else self.deriver.lookup)
                 yield self._connection
             except duckdb.InterruptException:
                 raise KeyboardInterrupt from None

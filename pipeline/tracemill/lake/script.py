@@ -7,7 +7,7 @@ from zlib import crc32
 
 import msgspec
 
-from tracemill.lake.catalog import packaged_views
+from tracemill.lake.catalog import packaged_views, without_derived_tables
 from tracemill.lake.macros import rule_macros
 from tracemill.lake.manifest import Manifest, digest
 from tracemill.lake.quoting import sql_text
@@ -64,7 +64,7 @@ def portable_script(manifest: Manifest) -> bytes:
         *rule_macros(load_rules()).values(),
         # Views are created over empty relations first: creating one over real files opens a file, which adds up.
         *(raw_relation(name, Scope(), None) for name in RAW_RELATIONS),
-        *(view.statement for view in packaged_views().values()),
+        *(view.statement for view in without_derived_tables(packaged_views()).values()),
         *variables(scope),
         *(raw_relation(name, scope, None) for name in filled),
     ]
