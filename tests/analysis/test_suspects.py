@@ -101,13 +101,26 @@ def test_a_baseline_finds_what_no_threshold_can_and_excuses_what_it_shares(compa
     assert rows(compared(noisy([*healthy, 40, 40, 31, 33]), healthy=noisy(healthy)), VERDICT) == [(NAMES[6],)]
 
 
+def test_a_baseline_from_another_input_is_refused(compared):
+    with pytest.raises(tracemill.TracemillError, match="another input"):
+        compared(noisy([40]), healthy=noisy([np.inf, -3]))
+
+
+def test_a_projection_with_a_short_name_is_blamed_though_its_siblings_are_sound(compared):
+    reference = dict(zip(["norm", "attn.q", "attn.k", "attn.v", "attn.o", *NAMES[5:]], REFERENCE.values(), strict=True))
+
+    assert rows(compared(noisy([130, 0, 130, 130, 3], reference), reference), VERDICT) == [("attn.q",)]
+
+
 def test_the_final_outputs_error_is_stated_without_a_fault(compared, command):
     compared(noisy([22 - n for n in range(16)]))
 
     printed = command("compare", "reference", "target").stdout
 
     assert "No fault found" in printed
-    assert f"The final output, '{NAMES[-1]}', has an SQNR of 7" in printed.replace("6.9", "7").replace("6.8", "7")
+    stated = printed.partition(f"The final output, '{NAMES[-1]}', has an SQNR of ")[2].split()[0]
+    # 22 - 15 dB. Over 2,048 values, chance moves it by about 0.2 dB.
+    assert float(stated) == pytest.approx(7, abs=0.6)
 
 
 @pytest.mark.parametrize(("ops", "named"), [(("",), "layers_4"), ((".up", ".down"), None)])
