@@ -28,7 +28,8 @@ described AS (
             / nullif(sum_squared_error, 0) < 1 - pure_share AND finite_count >= few_values, false) AS is_scale_error,
         -- Small tensors have no measured pattern. Nor have older comparisons, so theirs is taken to be middling.
         if(is_measured, share, greatest(is_scale_error::INTEGER, if(is_measured IS NULL, pattern_share / 2, 0))) AS pattern,
-        regexp_matches(op_word, 'proj|^fc|dense|lin(ear|\d|$)|query|key|value|qkv|c_attn|matmul|gemm|addmm')
+        regexp_matches(op_word,
+            'proj|^fc|dense|lin(ear|\d|$)|query|key|value|qkv|c_attn|matmul|gemm|addmm|^(w|to_)?[qkvo]$|^w[i123](_\d)?$')
             AS is_product,
         regexp_matches(op_word, 'norm|^ln|act|elu|silu|drop|pool|softmax|rotary') AS is_never_quantised,
         -- Indices and buffers can hold anything and harm nothing. What a known kind of layer returns cannot.

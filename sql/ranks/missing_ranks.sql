@@ -9,6 +9,5 @@ WITH worlds AS (
 )
 SELECT run, rank, world_size
 FROM (SELECT *, unnest(range(world_size))::INTEGER AS rank FROM worlds WHERE world_size <= 1 << 22)
-ANTI JOIN (SELECT run, rank FROM raw_sources WHERE format = 'chrome_trace' AND status IN ('ok', 'partial'))
-    USING (run, rank)
+ANTI JOIN stg_timelines USING (run, rank)
 ORDER BY run, rank;

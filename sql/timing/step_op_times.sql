@@ -21,7 +21,7 @@ steps AS (
     FROM markers GROUP BY run, marker, step
     UNION ALL
     SELECT run, NULL, NULL, count(*), 1
-    FROM raw_sources ANTI JOIN markers USING (run) WHERE format = 'chrome_trace' AND status IN ('ok', 'partial') GROUP BY run
+    FROM stg_timelines ANTI JOIN markers USING (run) GROUP BY run
 ),
 spent AS (
     SELECT ops.run, 'host' AS place, op, self_ns,

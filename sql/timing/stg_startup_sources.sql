@@ -6,8 +6,7 @@ WITH traces AS (
         run, source_id, rank,
         coalesce((properties ->> 'captures_graphs')::BOOLEAN, false)
             OR regexp_matches(parse_filename(path), 'graph_capture') AS is_startup
-    FROM raw_sources
-    WHERE format = 'chrome_trace' AND status IN ('ok', 'partial')
+    FROM stg_timelines
 )
 SELECT run, source_id
 FROM traces AS own
