@@ -1,5 +1,6 @@
 """Time whole processes side by side, and watch their memory."""
 
+import os
 import shutil
 import statistics
 import subprocess
@@ -20,12 +21,13 @@ class Measurement:
     # Peak resident memory: of the largest process, and of all together.
     largest_mb: float
     together_mb: float
+    cpu_seconds: float
 
 
 def measure(*commands: list[object]) -> Measurement:
     """Run commands one after another, as one measurement."""
     largest = together = 0
-    started = time.perf_counter()
+    started, used = time.perf_counter(), _children_cpu_seconds()
     for command in commands:
         process = psutil.Popen([str(part) for part in command], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
         family, looks = [process], 0
@@ -40,7 +42,11 @@ def measure(*commands: list[object]) -> Measurement:
                 break
         if process.returncode:
             sys.exit(f"{command} failed:\n{messages.decode()}")
-    return Measurement(time.perf_counter() - started, largest / 1e6, together / 1e6)
+    return Measurement(time.perf_counter() - started, largest / 1e6, together / 1e6, _children_cpu_seconds() - used)
+
+
+def _children_cpu_seconds() -> float:
+    return os.times().children_user + os.times().children_system
 
 
 def median_of(measurements: list[Measurement]) -> Measurement:
@@ -48,6 +54,7 @@ def median_of(measurements: list[Measurement]) -> Measurement:
         statistics.median(m.seconds for m in measurements),
         max(m.largest_mb for m in measurements),
         max(m.together_mb for m in measurements),
+        statistics.median(m.cpu_seconds for m in measurements),
     )
 
 

@@ -6,15 +6,18 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
+from commands import large_reports, many_comparisons, start_up
 from harness import Bench
 from tensors import tensors
 from traces import etdump, ingest, many_ranks, one_trace, peer
 from unsampled_steps import unsampled_steps
 from views import views
 
-BENCHMARKS = {
-    job.__name__: job for job in (ingest, peer, one_trace, many_ranks, tensors, etdump, views, unsampled_steps)
-}
+JOBS = (
+    *(peer, start_up, ingest, one_trace, many_ranks, large_reports),
+    *(tensors, many_comparisons, etdump, views, unsampled_steps),
+)
+BENCHMARKS = {job.__name__: job for job in JOBS}
 
 
 def main():

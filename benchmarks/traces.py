@@ -21,13 +21,6 @@ analysis.get_temporal_breakdown(visualize=False)
 analysis.get_comm_comp_overlap(visualize=False)
 """
 
-INGEST_AND_ANALYSE = """
-import sys, tracemill
-tracemill.ingest(sys.argv[1], sys.argv[2])
-database = tracemill.open(sys.argv[2]).database
-assert database.rows("FROM device_time") and database.rows("FROM collective_summary")
-"""
-
 
 def four_traces(bench, *options):
     return bench.workload("traces", "--ranks", 4, "--mb", 128, *options)
@@ -59,15 +52,13 @@ def peer(bench):
         packages = ["HolisticTraceAnalysis==0.5.0", "pandas>=2,<3"]
         subprocess.run([interpreter, "-m", "pip", "install", "--quiet", *packages], check=True)
     traces = four_traces(bench)
-    theirs, ours = bench.side_by_side(
-        [[interpreter, "-c", PEER, traces]], [python(INGEST_AND_ANALYSE, traces, bench.lake)]
-    )
+    theirs, ours = bench.side_by_side([[interpreter, "-c", PEER, traces]], [bench.tracemill("run", traces)])
     yield (
-        "the same, plus `device_time` and `collective_summary`",
-        f"{ours.seconds:.2f} s, {ours.together_mb:.0f} MB",
-        f"HolisticTraceAnalysis 0.5.0: {theirs.seconds:.1f} s, {theirs.together_mb:.0f} MB",
+        "`run` on 4 x 128 MB, with its report",
+        f"{ours.seconds:.2f} s, {ours.largest_mb:.0f} MB per process",
+        f"HolisticTraceAnalysis 0.5.0: {theirs.seconds:.1f} s, {theirs.largest_mb:.0f} MB",
         f"{theirs.seconds / ours.seconds:.1f} times as fast",
-        "10 times",
+        "4 times",
     )
 
 

@@ -7,6 +7,6 @@
 --          capture, which comes last.
 -- finding  The sentence.
 CREATE VIEW findings AS
--- The catalog makes these two from the files in sql/findings, and from the user's.
+-- The catalog gathers these two from the files in sql/findings, and from the user's.
 SELECT * FROM (SELECT * FROM stg_run_findings UNION ALL SELECT * FROM stg_other_findings)
 ORDER BY effect DESC NULLS LAST, kind NOT IN ('divergence', 'anomaly', 'wrong_op'), run, kind, finding;

@@ -21,6 +21,7 @@
 -- median_period_ns  The median of period_ns.
 -- mean_ns           The mean of the figures behind iteration_ns. With gradient accumulation only the mean includes the
 --                   optimizer's step, which runs too seldom to move the median.
+-- typical_steps     The steps that are neither stubs nor, where there are warm ones, cold.
 CREATE VIEW iteration_summary AS
 WITH steps AS (
     SELECT *, NOT is_stub AND (NOT is_cold OR bool_and(is_cold) OVER (PARTITION BY run, marker)) AS is_typical FROM iterations
@@ -43,7 +44,8 @@ SELECT
     median(device_ns) FILTER (is_typical) AS median_device_ns,
     median(e2e_ns) FILTER (is_typical) AS median_e2e_ns,
     median(period_ns) FILTER (is_typical) AS median_period_ns,
-    avg(time_ns) AS mean_ns
+    avg(time_ns) AS mean_ns,
+    count(*) FILTER (is_typical) AS typical_steps
 FROM steps
 GROUP BY run, marker
 ORDER BY run, marker;

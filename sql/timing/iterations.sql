@@ -32,12 +32,9 @@ WITH steps AS (
         is_training OR coalesce(bool_or(runs_ahead) OVER (PARTITION BY run, marker), false) AS is_pipelined
     FROM (
         SELECT * FROM stg_trace_iterations
-        UNION ALL BY NAME
-        SELECT * FROM stg_etdump_iterations
-        UNION ALL BY NAME
-        SELECT * FROM stg_qnn_iterations
-        UNION ALL BY NAME
-        SELECT * FROM stg_qaic_iterations
+        UNION ALL BY NAME SELECT * FROM stg_etdump_iterations
+        UNION ALL BY NAME SELECT * FROM stg_qnn_iterations
+        UNION ALL BY NAME SELECT * FROM stg_qaic_iterations
     )
 )
 SELECT

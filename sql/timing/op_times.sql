@@ -17,5 +17,8 @@ SELECT
     run, place, op, op_type, module, calls, total_ns, self_ns, total_cycles,
     coalesce(total_cycles, self_ns)
         / nullif(sum(coalesce(total_cycles, self_ns)) OVER (PARTITION BY run, place, total_cycles IS NULL), 0) AS share
-FROM (SELECT * FROM stg_trace_op_times UNION ALL BY NAME SELECT * FROM stg_summed_op_times)
+FROM (
+    SELECT * FROM stg_trace_op_times
+    UNION ALL BY NAME SELECT * FROM stg_summed_op_times
+)
 ORDER BY run, place, share DESC, op;

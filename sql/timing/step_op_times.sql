@@ -42,10 +42,8 @@ summed AS (
     SELECT * FROM stg_etdump_op_times
     JOIN (SELECT run, count(*) AS steps FROM stg_etdump_iterations GROUP BY run) USING (run)
     WHERE place = 'device'
-    UNION ALL BY NAME
-    SELECT *, calls AS steps FROM stg_qnn_op_times
-    UNION ALL BY NAME
-    SELECT *, calls AS steps FROM stg_qaic_op_times
+    UNION ALL BY NAME SELECT *, calls AS steps FROM stg_qnn_op_times
+    UNION ALL BY NAME SELECT *, calls AS steps FROM stg_qaic_op_times
 )
 SELECT
     run, place, op, steps,

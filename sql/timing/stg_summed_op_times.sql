@@ -2,7 +2,5 @@
 -- Stored per run.
 CREATE VIEW stg_summed_op_times AS
 SELECT * FROM stg_etdump_op_times
-UNION ALL BY NAME
-SELECT * FROM stg_qnn_op_times
-UNION ALL BY NAME
-SELECT * FROM stg_qaic_op_times;
+UNION ALL BY NAME SELECT * FROM stg_qnn_op_times
+UNION ALL BY NAME SELECT * FROM stg_qaic_op_times;

@@ -22,7 +22,6 @@ FROM (
     GROUP BY run, name
     UNION ALL BY NAME
     SELECT * FROM stg_trace_op_times WHERE place = 'host'
-    UNION ALL BY NAME
-    SELECT * FROM stg_summed_op_times
+    UNION ALL BY NAME SELECT * FROM stg_summed_op_times
 )
 ORDER BY run, place, share DESC, op;

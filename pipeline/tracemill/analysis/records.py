@@ -6,6 +6,7 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, TypeVar
 
 from tracemill.lake.database import Database
+from tracemill.lake.run_filter import Focus
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -28,6 +29,7 @@ def records_by_run(database: Database, kind: type[Record], sql: str, runs: Colle
 def records_of_comparison(
     database: Database, kind: type[Record], view: str, reference: str, target: str
 ) -> list[Record]:
-    """A view's rows for one comparison. Asked in this form, their cost does not grow with the lake."""
+    """A view's rows for one comparison, at a cost that does not grow with the lake."""
+    focus = Focus(frozenset([target]), of_runs=False, of_comparisons=True)
     sql = f"SELECT {columns_of(kind)} FROM {view} WHERE reference_run = ? AND target_run = ?"
-    return [kind(**row) for row in database.stream(sql, reference, target)]
+    return [kind(**row) for row in database.stream(sql, reference, target, focus=focus)]

@@ -22,6 +22,7 @@ class IterationTime:
     basis: str
     iterations: int
     stubs: int
+    typical_steps: int
     ranks: int
     min_ns: int | None
     max_ns: int | None
@@ -32,7 +33,7 @@ class IterationTime:
     def describe(self) -> str:
         if self.iteration_ns is None or self.mean_ns is None:
             return "an unknown time"
-        steps = plural(self.iterations - self.stubs, "step")
+        steps = plural(self.typical_steps, "step")
         ranks = f" in all, on {self.ranks:,} ranks" if self.ranks > 1 else ""
         mean = f"; mean {duration(self.mean_ns)}" if self.min_ns != self.max_ns else ""
         return f"{duration(self.iteration_ns)}, the {self.basis} of {steps}{ranks}{mean}"
@@ -105,6 +106,7 @@ class RunSummary:
     files: int
     size_bytes: int
     ranks: int
+    has_timeline: bool
     # One for each kind of step.
     iterations: list[IterationTime]
     # The few that took longest.
@@ -120,9 +122,12 @@ class RunSummary:
     @property
     def lacks_step_markers(self) -> bool:
         """It has a timeline, in which `step_marker=` could name the steps."""
-        return "chrome_trace" in self.formats and not self.iterations
+        return self.has_timeline and not self.iterations
 
 
+_RUNS = (
+    "SELECT run, formats, files, size_bytes, ranks, run IN (SELECT run FROM stg_timelines) AS has_timeline FROM runs"
+)
 _COLLECTIVES = f"""
 SELECT run, {columns_of(CollectiveTime)} FROM collective_summary WHERE run IN ?
 QUALIFY row_number() OVER (PARTITION BY run ORDER BY total_ns DESC) <= {MOST_COLLECTIVES} ORDER BY total_ns DESC"""
@@ -159,7 +164,7 @@ def iteration_times(database: Database, runs: Collection[str]) -> dict[str, list
 def summaries_of(database: Database, runs: Sequence[str] | None) -> list[RunSummary]:
     """Of these runs, or of all. Each view is asked once, however many they are."""
     with database.current():
-        about = {row["run"]: row for row in database.rows("SELECT run, formats, files, size_bytes, ranks FROM runs")}
+        about = {row["run"]: row for row in database.rows(_RUNS)}
         chosen = list(about if runs is None else runs)
         for run in chosen:
             if run not in about:

@@ -8,8 +8,9 @@ from pathlib import Path
 import duckdb
 
 from tracemill.errors import DamageError, UsageError
-from tracemill.lake.catalog import Views, pruned, without_derived_tables
+from tracemill.lake.catalog import Views, without_derived_tables
 from tracemill.lake.checksums import Verifier
+from tracemill.lake.pruning import pruned
 from tracemill.lake.scope import Scope
 from tracemill.lake.script import RAW_RELATIONS, raw_relation, variables
 from tracemill.lake.views import FINDING_PREFIX, View
@@ -53,7 +54,7 @@ class Binder:
             elif (view := views.get(name)) and lookup and view.stored_per and (stored := lookup(view, scope)):
                 statements[name] = f"CREATE OR REPLACE VIEW {name} AS {stored}"
             elif view:
-                view = pruned(view, scope.files, views) if lookup else view
+                view = pruned(view, scope, views) if lookup else view
                 for needed in sorted(view.reads):
                     visit(needed)
                 statements[name] = view.statement

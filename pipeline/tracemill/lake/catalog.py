@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
@@ -50,18 +50,15 @@ def behind(names: Iterable[str], views: Views) -> set[str]:
     return found
 
 
+def reads_users_sql(name: str) -> bool:
+    views = all_views()
+    return any(views[each].path for each in behind([name], views) & views.keys())
+
+
 def tables_behind(sql: str) -> set[str]:
     """The names, without `raw_`, of the stored tables that a query may read."""
-    return _tables_among(behind(re.findall(r"\w+", sql.lower()), packaged_views()))
-
-
-def pruned(view: View, tables: Collection[str], views: Views) -> View:
-    """A union of findings, without those for whose tables there is no file. Planning them is most of a small query."""
-    if view.name not in (_OF_ONE_RUN, _OTHERS):
-        return view
-    needs = {name: _tables_among(behind([name], views)) for name in sorted(view.reads) if name in views}
-    kept = [name for name, read in needs.items() if views[name].path or not read or not read.isdisjoint(tables)]
-    return replace(view, query=_union(view.name, kept).query)
+    names = behind(re.findall(r"\w+", sql.lower()), packaged_views())
+    return {table for table in TABLES if f"raw_{table}" in names}
 
 
 def without_derived_tables(views: Views) -> Views:
@@ -79,10 +76,6 @@ def without_derived_tables(views: Views) -> Views:
     live = {**views, _OF_ONE_RUN: replace(views[_OF_ONE_RUN], query=query)}
     kept = behind((name for name in live if not name.startswith(FINDING_PREFIX)), live)
     return {name: view for name, view in live.items() if name in kept}
-
-
-def _tables_among(names: set[str]) -> set[str]:
-    return {table for table in TABLES if f"raw_{table}" in names}
 
 
 @cache
@@ -109,7 +102,7 @@ def _own_files(folder: Path) -> list[View]:
             view = parse_view(name, "your own", decoded(path.read_bytes()), str(path))
         except (OSError, ValueError) as error:
             raise UsageError(f"{path} cannot be read: {error}.") from None
-        views.append(replace(view, stored_per=None))
+        views.append(replace(view, stored_per=None, only_format=None))
         taken.add(name)
     if not views:
         raise UsageError(f"${VIEWS_VARIABLE} names {folder}, which is no folder with .sql files.")
@@ -138,7 +131,8 @@ def _with_findings(parsed: list[View]) -> Views:
 
 def _union(name: str, findings: list[str]) -> View:
     selects = (
-        f"SELECT run, {sql_text(each.removeprefix(FINDING_PREFIX))}, effect::DOUBLE, finding FROM {each}"
+        f"SELECT run, {sql_text(each.removeprefix(FINDING_PREFIX))} AS kind, effect::DOUBLE AS effect, finding"
+        f" FROM {each}"
         for each in findings
     )
-    return View(name, _FINDINGS_FOLDER, "One row per finding.", "\nUNION ALL ".join([_NO_FINDING, *selects]))
+    return View(name, _FINDINGS_FOLDER, "One row per finding.", "\nUNION ALL BY NAME ".join([_NO_FINDING, *selects]))

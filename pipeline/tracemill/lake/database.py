@@ -18,7 +18,7 @@ from tracemill.lake.explanations import explained
 from tracemill.lake.macros import rule_macros
 from tracemill.lake.quoting import sql_text
 from tracemill.lake.rules import load_rules
-from tracemill.lake.run_filter import Node, Parameters, filtered_runs, named_relations, named_runs
+from tracemill.lake.run_filter import Focus, Node, Parameters, focus_of, named_relations, named_runs
 from tracemill.lake.scope import Scope
 from tracemill.lake.store import Store
 
@@ -38,7 +38,7 @@ class Database:
         self._stamp = store.stamp()
         self.manifest = store.read()
         self._runs = [runs] if isinstance(runs, str) else runs
-        self._scopes: dict[frozenset[str] | None, Scope] = {}
+        self._scopes: dict[Focus | None, Scope] = {}
         # False once the user may hold the connection, or may have made views and macros that read other runs.
         self._may_narrow = True
         # Whoever holds the connection may query it at any time, when a derived table may be gone.
@@ -55,16 +55,16 @@ class Database:
         self._binder = Binder(self._connection, store.root, self.definitions, verifier)
 
     @contextmanager
-    def current(self, sql: str | None = "", runs: frozenset[str] | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+    def current(self, sql: str | None = "", focus: Focus | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
         """The connection, bound to the latest commit, whose files stay in place until the block ends.
 
-        It has the views that `sql` needs; all of them for None. With `runs`, other runs may be left out.
+        It has the views that `sql` needs; all of them for None. With a focus, the rest of the lake may be left out.
         """
         self._is_lent |= sql is None
         self._may_narrow &= sql is not None
         with self.store.reading():
             try:
-                scope = self.scope(runs)
+                scope = self.scope(focus if self._may_narrow else None)
                 if self._is_lent or _LISTS_VIEWS.search(sql or ""):
                     self._binder.bind_all(scope)
                 if sql:
@@ -83,23 +83,27 @@ class Database:
 
     def for_query(self, sql: str, parameters: Parameters) -> AbstractContextManager[duckdb.DuckDBPyConnection]:
         """`current`, for this one query alone: if it asks for some runs, the others' files are not opened."""
-        runs = None
+        focus = None
         if self._may_narrow:
             with suppress(duckdb.Error, RecursionError):
                 tree = self._parsed(sql)
                 self._may_narrow = not tree["error"] or tree["error_type"] == "parser"
-                runs = filtered_runs(tree, parameters)
-        # In a lake of these runs alone there is nothing to gain, and binding again has its cost.
-        return self.current(sql, runs if runs and self.manifest.runs.keys() - runs else None)
+                focus = focus_of(tree, parameters)
+        return self.current(sql, focus)
 
-    def scope(self, runs: frozenset[str] | None = None) -> Scope:
+    def scope(self, focus: Focus | None = None) -> Scope:
         """What the views show as of the latest commit."""
         if (stamp := self.store.stamp()) != self._stamp:
             self.manifest, self._stamp, self._scopes = self.store.read(), stamp, {}
-        if runs not in self._scopes:
-            visible = self.manifest if self._runs is None else self.manifest.narrowed_to(self._runs)
-            self._scopes[runs] = Scope.of(visible if runs is None else visible.narrowed_to(runs))
-        return self._scopes[runs]
+        if None not in self._scopes:
+            self._scopes[None] = Scope.of(
+                self.manifest if self._runs is None else self.manifest.narrowed_to(self._runs)
+            )
+        whole = self._scopes[None]
+        if focus and focus not in self._scopes:
+            comparisons = [c for c in whole.comparisons if focus.of_comparisons and c.target in focus.runs]
+            self._scopes = {None: whole, focus: whole.part(focus.runs if focus.of_runs else (), comparisons)}
+        return self._scopes[focus]
 
     def unknown_runs(self, sql: str) -> list[str]:
         """The names that a statement's conditions on `run` ask for, and that the lake did not have when it ran."""
@@ -107,12 +111,12 @@ class Database:
             return sorted(named_runs(self._parsed(sql)) - self.manifest.runs.keys())
         return []
 
-    def rows(self, sql: str, *parameters: object) -> list[Row]:
-        return list(self.stream(sql, *parameters))
+    def rows(self, sql: str, *parameters: object, focus: Focus | None = None) -> list[Row]:
+        return list(self.stream(sql, *parameters, focus=focus))
 
-    def stream(self, sql: str, *parameters: object) -> Iterator[Row]:
+    def stream(self, sql: str, *parameters: object, focus: Focus | None = None) -> Iterator[Row]:
         """Yield rows in bounded memory. Run no other query until the last has been taken."""
-        with self.current(sql) as connection:
+        with self.current(sql, focus) as connection:
             result = connection.execute(sql, parameters)
             names = [column[0] for column in result.description]
             while batch := result.fetchmany(4096):

@@ -8,11 +8,12 @@ from pathlib import Path
 import duckdb
 
 from tracemill.lake.binding import Binder, Definitions
-from tracemill.lake.catalog import behind, pruned
+from tracemill.lake.catalog import behind
 from tracemill.lake.checksums import Verifier
 from tracemill.lake.connection import Connection
 from tracemill.lake.derived import Batch, DerivedTable
 from tracemill.lake.manifest import digest
+from tracemill.lake.pruning import pruned
 from tracemill.lake.quoting import sql_text
 from tracemill.lake.scope import Scope
 from tracemill.lake.script import RAW_RELATIONS, raw_relation
@@ -71,7 +72,7 @@ class Deriver:
     def _compute(self, view: View, scope: Scope) -> None:
         def write(path: Path) -> None:
             connection, binder = self._workbench
-            own = pruned(view, scope.files, self._definitions.views)
+            own = pruned(view, scope, self._definitions.views)
             binder.bind(sorted(own.reads), scope, self.lookup)
             connection.execute(f"COPY ({own.query}) TO {sql_text(str(path))} (FORMAT parquet, COMPRESSION lz4_raw)")
 

@@ -1,13 +1,14 @@
 """Find the runs that a query is confined to, so that only their files need be opened.
 
 DuckDB does not carry a filter on `run` through every join and shared subquery of the views. The input here is its
-parse tree, from `json_serialize_sql`. Whatever is not plainly one view filtered by run gives None.
+parse tree, from `json_serialize_sql`. Whatever is not plainly one view filtered by run or by target gives None.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from tracemill.lake.catalog import public_views
+from tracemill.lake.catalog import behind, packaged_views, public_views, reads_users_sql
 
 Parameters = Sequence[object] | Mapping[str, object] | None
 Node = dict[str, Any]
@@ -15,20 +16,25 @@ Node = dict[str, Any]
 _RUN_COLUMNS = ("run", "reference_run", "target_run")
 
 
-def filtered_runs(tree: Node, parameters: Parameters) -> frozenset[str] | None:
+@dataclass(frozen=True)
+class Focus:
+    runs: frozenset[str]
+    # What is wanted: their own data, the comparisons in which they are the target, or both.
+    of_runs: bool = True
+    of_comparisons: bool = False
+
+
+def focus_of(tree: Node, parameters: Parameters) -> Focus | None:
     if len(statements := tree.get("statements", ())) != 1:
         return None
     select = statements[0]["node"]
     table = select.get("from_table", {})
-    view = public_views().get(table.get("table_name", "").lower())
-    is_one_view = (
-        view
-        and not view.path
-        and "run" in view.columns
-        and "column_name_alias" not in table
-        and not select.get("cte_map")
-    )
-    if not is_one_view or any("subquery" in node for node in _nodes(select)):
+    view = packaged_views().get(table.get("table_name", "").lower())
+    key = next((name for name in ("run", "target_run") if view and name in view.columns), None)
+    if not (view and key) or "column_name_alias" in table or select.get("cte_map"):
+        return None
+    # A finding of the user's may set one run against another.
+    if any("subquery" in node for node in _nodes(select)) or reads_users_sql(view.name):
         return None
     where = select.get("where_clause", {})
     named = parameters if isinstance(parameters, Mapping) else {str(n): v for n, v in enumerate(parameters or (), 1)}
@@ -41,8 +47,9 @@ def filtered_runs(tree: Node, parameters: Parameters) -> frozenset[str] | None:
             continue
         runs = [run for value in values if (run := _text(value, named)) is not None]
         names = [name.lower() for name in column.get("column_names", ())]
-        if names in (["run"], [table.get("alias", table["table_name"]).lower(), "run"]) and len(runs) == len(values):
-            return frozenset(runs)
+        if names in ([key], [table.get("alias", table["table_name"]).lower(), key]) and len(runs) == len(values):
+            of_comparisons = "raw_comparisons" in behind([view.name], packaged_views())
+            return Focus(frozenset(runs), key == "run", of_comparisons)
     return None
 
 

@@ -40,6 +40,11 @@ class Scope:
         return dict(files)
 
     @cached_property
+    def contents(self) -> set[str]:
+        """The names of its tables and formats."""
+        return {*self.files, *(source.format for source, _ in self.sources if source.format)}
+
+    @cached_property
     def versions(self) -> dict[Unit, dict[str, str]]:
         """For each source, run and comparison, a digest of all that the views can see of it."""
         sources = {source.source_id: digest(source, folder) for source, folder in self.sources}
@@ -54,12 +59,17 @@ class Scope:
         """What the rows of these sources, runs or comparisons depend on."""
         if len(names) == len(self.versions[unit]):
             return self
-        comparisons = [c for c in self.comparisons if unit == "comparison" and c.comparison_id in names]
-        runs = {*names} if unit == "run" else {run for comparison in comparisons for run in comparison.runs}
-        sources = [
-            (source, folder)
-            for source, folder in self.sources
-            if (source.source_id in names if unit == "source" else source.run in runs)
-        ]
-        runs |= {source.run for source, _ in sources}
-        return Scope({name: run for name, run in self.runs.items() if name in runs}, sources, comparisons)
+        if unit == "comparison":
+            return self.part((), [c for c in self.comparisons if c.comparison_id in names])
+        if unit == "run":
+            return self.part(names, [])
+        sources = [(source, folder) for source, folder in self.sources if source.source_id in names]
+        return Scope({source.run: self.runs[source.run] for source, _ in sources}, sources)
+
+    def part(self, runs: Collection[str], comparisons: list[ComparisonRecord]) -> "Scope":
+        """These runs and comparisons, and the runs that those read."""
+        kept = self.runs.keys() & {*runs, *(run for comparison in comparisons for run in comparison.runs)}
+        if (len(kept), len(comparisons)) == (len(self.runs), len(self.comparisons)):
+            return self
+        sources = [(source, folder) for source, folder in self.sources if source.run in kept]
+        return Scope({name: run for name, run in self.runs.items() if name in kept}, sources, comparisons)
