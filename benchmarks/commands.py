@@ -34,7 +34,8 @@ def first_release(bench):
     home = bench.folder / "first-release"
     if not home.exists():
         archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=ROOT, check=True, capture_output=True).stdout
-        tarfile.open(fileobj=BytesIO(archive)).extractall(home, filter="data")
+        with tarfile.open(fileobj=BytesIO(archive)) as files:
+            files.extractall(home, filter="data")
         (home / "sql").rename(home / "pipeline/tracemill/sql")
     script = "import sys; sys.path.insert(0, sys.argv.pop(1)); from tracemill.cli.main import main; main()"
     return python(script, home / "pipeline")
