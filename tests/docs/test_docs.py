@@ -138,7 +138,8 @@ def demo_lake(tmp_path_factory):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if steps(page)], ids=page_name)
 def test_a_page_runs(page, tmp_path, monkeypatch, request):
-    (tmp_path / "sample_traces").symlink_to(ROOT / "sample_traces")
+    for folder in ("sample_traces", "examples"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
     monkeypatch.chdir(tmp_path)
     if not re.search(r"tracemill[ .](run|ingest|capture)\b", steps(page)[0].text):
         shutil.copytree(request.getfixturevalue("demo_lake"), tmp_path / "lake")
