@@ -1,5 +1,6 @@
 -- One row per thread on which autograd runs backward passes, with the thread that called for them and waits meanwhile.
 -- The trace does not name that one: it is the process's thread that marks the steps, else the one with most launches.
+-- Stored per source.
 CREATE VIEW stg_autograd_threads AS
 WITH names AS (
     SELECT run, source_id, pid, tid, name, any_value(role) AS role, parent_id IS NULL AS is_root, count(*) AS calls

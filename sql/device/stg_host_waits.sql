@@ -1,19 +1,21 @@
 -- One row per source, host activity and sync, with how long the devices waited for a launch meanwhile. A source with no
--- wait has a row too, for its span_ns.
+-- wait has a row too, for its totals.
 -- Stored per source.
 CREATE VIEW stg_host_waits AS
 WITH swept AS MATERIALIZED (
     SELECT
-        run, source_id, since_ns, start_ns, end_ns, launch_pid, launch_tid,
+        run, source_id, since_ns, start_ns, end_ns, kind, launch_ns, launch_pid, launch_tid,
         coalesce(max(end_ns) OVER (PARTITION BY run, source_id, since_ns ORDER BY start_ns, event_id
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), since_ns) AS idle_from_ns,
         if(issued_ns IS NULL, NULL, least(issued_ns, start_ns)) AS launched_ns
     FROM stg_steady_work
 ),
 totals AS (
-    SELECT run, source_id, sum(span_ns)::BIGINT AS span_ns
+    SELECT run, source_id, sum(COLUMNS('^(span_ns|pieces|launches|work_ns)$'))::BIGINT
     FROM (
-        SELECT run, source_id, max(end_ns) - coalesce(since_ns, min(start_ns)) AS span_ns
+        SELECT
+            run, source_id, max(end_ns) - coalesce(since_ns, min(start_ns)) AS span_ns, count(*) AS pieces,
+            count(DISTINCT launch_ns) AS launches, sum(end_ns - start_ns) FILTER (kind <> 'communication') AS work_ns
         FROM swept
         GROUP BY run, source_id, since_ns
     )
@@ -61,9 +63,11 @@ pieces AS (
 causes AS (
     SELECT
         run, source_id, coalesce(open_range.name, if(at_ns < open_call.until_ns, open_call.name, NULL)) AS activity,
-        if(last_sync.until_ns >= open_wait.from_ns, last_sync.name, NULL) AS sync, sum(dur_ns)::BIGINT AS wait_ns,
-        max(open_wait.until_ns - open_wait.from_ns) AS longest_ns
-    FROM pieces
+        sync, sum(dur_ns)::BIGINT AS wait_ns,
+        max(open_wait.until_ns - open_wait.from_ns) AS longest_ns,
+        -- No more than an operator and its launch take.
+        sum(dur_ns) FILTER (open_wait.until_ns - open_wait.from_ns < 500_000 AND sync IS NULL)::BIGINT AS short_ns
+    FROM (SELECT *, if(last_sync.until_ns >= open_wait.from_ns, last_sync.name, NULL) AS sync FROM pieces)
     WHERE at_ns < open_wait.until_ns AND dur_ns > 0
     GROUP BY ALL
 )

@@ -1,6 +1,14 @@
 -- Communication runs with no compute beside it.
-SELECT run, comm_share AS effect, printf(
-    'Communication is exposed: it runs with no compute beside it for %.0f%% of the time, and %.0f%% of it is '
-    || 'overlapped.', 100 * comm_share, 100 * hidden_share) AS finding
+SELECT
+    run, comm_share AS effect,
+    printf('Communication is exposed: it runs with no compute beside it for %.0f%% of the time, and %.0f%% of it is '
+        || 'overlapped.', 100 * comm_share, 100 * hidden_share)
+    || if(communication_share < 0.05, ' Little of it is on the critical path, so hiding it would not shorten a step yet.', '')
+        AS finding,
+    if(communication_share >= 0.05, least(communication_share, comm_share), NULL) AS saving_share,
+    saving_share * step_ns AS saving_ns,
+    'Overlap it with compute (smaller DDP buckets, FSDP prefetch, async_op=True), or send less (bfloat16, gradient '
+    || 'accumulation). communication_time tells transfer from waiting for other ranks.' AS remedy
 FROM stg_exposed_shares
+LEFT JOIN stg_path_savings USING (run)
 WHERE comm_share >= 0.1;

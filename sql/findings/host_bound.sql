@@ -8,6 +8,15 @@ WITH waits AS (
         sum(after_sync_ns) / sum(wait_ns) AS after_sync, arg_max(sync, (after_sync_ns, sync)) AS sync
     FROM (SELECT *, wait_ns / sum(wait_ns) OVER (PARTITION BY run) AS part FROM host_waits)
     GROUP BY run
+),
+explained AS (
+    SELECT run, sum(effect) AS explained_share
+    FROM (
+        SELECT run, effect FROM stg_finding_data_loader
+        UNION ALL SELECT run, effect FROM stg_finding_launch_bound
+        UNION ALL SELECT run, effect FROM stg_finding_sync_in_loop
+    )
+    GROUP BY run
 )
 SELECT run, share AS effect, concat_ws(' ',
     if(is_one_wait, 'The host holds the device up once:', 'The host is the bottleneck:'),
@@ -17,8 +26,14 @@ SELECT run, share AS effect, concat_ws(' ',
     if(after_sync >= 0.2, printf('%.0f%% of the wait follows a sync that emptied the device''s queue, mostly %s.',
         100 * after_sync, sync), NULL),
     if(run IN (SELECT run FROM raw_trace_headers WHERE key = 'with_stack' AND value = '1'),
-        'It was recorded with_stack, which itself slows the host.', NULL)) AS finding
+        'It was recorded with_stack, which itself slows the host.', NULL)) AS finding,
+    -- Where another finding has most of the saving, this one only describes.
+    if(is_one_wait OR host_share < greatest(0.1, 2 * explained_share), NULL, host_share) AS saving_share,
+    saving_share * step_ns AS saving_ns,
+    'critical_path_ops lists the host''s work: move it out of the loop, or onto the device.' AS remedy
 FROM waits
+LEFT JOIN stg_path_savings USING (run)
+LEFT JOIN explained USING (run)
 -- A lost kernel leaves a gap that looks like a wait for the next launch.
 ANTI JOIN stg_finding_lost_kernels USING (run)
 WHERE share >= 0.2;

@@ -15,10 +15,12 @@ class Finding:
     kind: str
     effect: float | None
     finding: str
+    saving_ns: float | None
+    saving_share: float | None
 
 
 def findings_of(database: Database, runs: Collection[str] | None) -> list[Finding]:
-    """Of these runs, or of all; the largest effect first."""
+    """Of these runs, or of all; in the view's order."""
     sql = f"SELECT {columns_of(Finding)} FROM findings"
     if runs is None:
         return [Finding(**row) for row in database.rows(sql)]

@@ -21,7 +21,9 @@ Views = Mapping[str, View]
 
 _FINDINGS_FOLDER = "findings"
 _OF_ONE_RUN, _OTHERS = "stg_run_findings", "stg_other_findings"
-_NO_FINDING = "SELECT '' AS run, '' AS kind, 0::DOUBLE AS effect, '' AS finding WHERE false"
+_NO_FINDING = """SELECT '' AS run, '' AS kind, 0::DOUBLE AS effect, '' AS finding,
+    0::DOUBLE AS saving_ns, 0::DOUBLE AS saving_share, '' AS remedy
+WHERE false"""
 
 
 def all_views() -> Views:
@@ -130,9 +132,5 @@ def _with_findings(parsed: list[View]) -> Views:
 
 
 def _union(name: str, findings: list[str]) -> View:
-    selects = (
-        f"SELECT run, {sql_text(each.removeprefix(FINDING_PREFIX))} AS kind, effect::DOUBLE AS effect, finding"
-        f" FROM {each}"
-        for each in findings
-    )
+    selects = (f"SELECT {sql_text(each.removeprefix(FINDING_PREFIX))} AS kind, * FROM {each}" for each in findings)
     return View(name, _FINDINGS_FOLDER, "One row per finding.", "\nUNION ALL BY NAME ".join([_NO_FINDING, *selects]))

@@ -22,6 +22,8 @@ from tracemill.lake.views import Unit, View
 # Of dumps, per query. Memory grows with it, and the cost of planning shrinks.
 BATCH_BYTES = 600_000_000
 
+# With Python's own, this keeps a process under 1 GB. What does not fit spills to disk.
+_USUAL_MEMORY_BYTES = 700_000_000
 _KEY_COLUMNS = {"source": "source_id", "run": "run", "comparison": "comparison_id"}
 
 
@@ -74,14 +76,22 @@ class Deriver:
             connection, binder = self._workbench
             own = pruned(view, scope, self._definitions.views)
             binder.bind(sorted(own.reads), scope, self.lookup)
-            connection.execute(f"COPY ({own.query}) TO {sql_text(str(path))} (FORMAT parquet, COMPRESSION lz4_raw)")
+            copy = f"COPY ({own.query}) TO {sql_text(str(path))} (FORMAT parquet, COMPRESSION lz4_raw)"
+            try:
+                connection.execute(copy)
+            except duckdb.OutOfMemoryException:
+                if self._limits[0]:
+                    raise
+                # Nobody asked for that limit, and some operations cannot spill.
+                connection.execute(f"RESET memory_limit; {copy}")
 
         assert view.stored_per
         self._table(view).add(scope.versions[view.stored_per], write)
 
     @cached_property
     def _workbench(self) -> tuple[duckdb.DuckDBPyConnection, Binder]:
-        self._connection = Connection(*self._limits)
+        memory_limit, threads = self._limits
+        self._connection = Connection(memory_limit or _USUAL_MEMORY_BYTES, threads)
         connection = self._connection.duckdb
         # DuckDB's estimates for these filters are 100 times too low, and it would hash the wide side of each join.
         connection.execute(

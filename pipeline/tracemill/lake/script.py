@@ -24,6 +24,12 @@ _RUN_OF_FILE = r"url_decode(parse_path(filename)[-3][5:])"
 _OWNER_OF_FILE = r"parse_path(filename)[-2][:12]"
 _OWNER_OF_PART = rf"coalesce(nullif(regexp_extract(filename, '(\w{{12}})\.[\w-]+\.parquet$', 1), ''), {_OWNER_OF_FILE})"
 
+_CATEGORY_VARIABLES = {
+    "has_uncategorised_spans": {""},
+    "has_onnx_runtime": {"Node", "Session"},
+    "has_recorded_waits": {"cuda_sync"},
+}
+
 _MANIFEST_TABLES = {
     "raw_sources": {
         "run": "VARCHAR",
@@ -85,7 +91,7 @@ def _heading(manifest: Manifest, body: bytes) -> bytes:
 def variables(scope: Scope) -> Iterator[str]:
     """These spare a scan of every file for a branch of a view that none can match."""
     traces = [source.properties for source, _ in scope.sources if "trace_events" in source.tables]
-    for name, categories in (("has_uncategorised_spans", {""}), ("has_onnx_runtime", {"Node", "Session"})):
+    for name, categories in _CATEGORY_VARIABLES.items():
         is_present = any(not categories.isdisjoint(p.get("span_categories", categories)) for p in traces)
         yield f"SET VARIABLE {name} = {is_present};"
     yield f"SET VARIABLE has_user_markers = {any('step_marker' in p for p in traces)};"

@@ -1,0 +1,20 @@
+-- One row per step that advice rests on: those behind the headline, in traces of the steady state. A trace without steps
+-- counts as one, if its run has no others. idle_ns is the time in which none of the step's device work ran.
+CREATE VIEW stg_advised_steps AS
+SELECT
+    run, source_id, from_ns, until_ns, marker, step, until_ns - from_ns AS step_ns,
+    greatest(step_ns - coalesce(device_ns, busy_ns, 0), 0) AS idle_ns,
+    count(*) OVER (PARTITION BY run) AS steps, sum(step_ns) OVER (PARTITION BY run) AS run_ns
+FROM (
+    SELECT parts.*, device_ns, NULL AS busy_ns
+    FROM stg_path_steps AS parts
+    JOIN (SELECT * FROM iterations WHERE time_ns IS NOT NULL) AS timed
+        ON timed.source_id = parts.source_id AND timed.marker = parts.marker AND start_ns + e2e_ns = until_ns
+    UNION ALL
+    SELECT parts.*, NULL, busy_ns
+    FROM stg_path_steps AS parts
+    LEFT JOIN (SELECT source_id, max(busy_ns) AS busy_ns FROM stg_device_totals WHERE scope = 'source' GROUP BY ALL)
+        USING (source_id)
+    WHERE marker IS NULL AND run NOT IN (SELECT run FROM stg_step_markers)
+)
+SEMI JOIN stg_steady_sources USING (run, source_id);
