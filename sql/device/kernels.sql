@@ -1,4 +1,4 @@
--- One row a kernel, copy or fill, with the code that launched it. A graph launch owns all the work of its graph.
+-- One row per kernel, copy or fill, with the code that launched it. A graph launch owns all the work of its graph.
 -- Where the launch is not in the file, all that depends on it is NULL.
 --
 -- run           The run's name.
@@ -23,34 +23,23 @@
 --               For a backward kernel without one, the range that called backward.
 -- module        The innermost module around the launch: Linear_3 from with_stack, or a path from tracemill.capture.
 CREATE VIEW kernels AS
-WITH ranges AS (SELECT * FROM stg_innermost_ranges),
-work AS MATERIALIZED (
+WITH ranges AS (SELECT * FROM stg_innermost_ranges WHERE kind = 'annotation'),
+work AS (
     SELECT
         work.run, work.source_id, rank, work.event_id, step, device, stream, work.name, family, start_ns, dur_ns,
-        launch_id, launch, operator_id,
-        if(work.tid = '-1', regexp_replace(args ->> 'parent_name', '_kernel_time$', ''), NULL) AS node,
+        launch_id, launch,
         CASE WHEN launch_ns < annotations.until_ns THEN annotations.name WHEN launch_ns < callers.until_ns THEN callers.name
-        END AS annotation,
-        if(launch_ns < modules.until_ns, modules.name[12:], NULL) AS module
+        END AS annotation
     FROM (FROM stg_launched_work LEFT JOIN stg_autograd_threads USING (run, source_id, launch_pid, launch_tid)) AS work
-    ASOF LEFT JOIN (SELECT * FROM ranges WHERE kind = 'annotation') AS callers
+    ASOF LEFT JOIN ranges AS callers
         ON callers.source_id = work.source_id AND callers.pid = launch_pid AND callers.tid = caller_tid
         AND launch_ns >= callers.at_ns
-    ASOF LEFT JOIN (SELECT * FROM ranges WHERE kind = 'annotation') AS annotations
+    ASOF LEFT JOIN ranges AS annotations
         ON annotations.source_id = work.source_id AND annotations.pid = launch_pid AND annotations.tid = launch_tid
         AND launch_ns >= annotations.at_ns
-    ASOF LEFT JOIN (SELECT * FROM ranges WHERE kind = 'module') AS modules
-        ON modules.source_id = work.source_id AND modules.pid = launch_pid AND modules.tid = launch_tid
-        AND launch_ns >= modules.at_ns
-    LEFT JOIN stg_owning_operators AS owners ON owners.source_id = work.source_id AND owners.event_id = launch_parent_id
 )
 SELECT
     run, source_id, rank, event_id, step, device, stream, name, family, start_ns, dur_ns,
-    launch_id, launch, operator_id, coalesce(operator, node) AS operator,
-    coalesce(operator_args ->> 'Input Dims', operator_args ->> 'Input dims') AS input_shapes,
-    operator_args ->> 'Input type' AS input_types,
-    annotation, module
+    launch_id, launch, operator_id, operator, input_shapes, input_types, annotation, module
 FROM work
-LEFT JOIN (
-    SELECT run, source_id, event_id AS operator_id, name AS operator, args AS operator_args FROM raw_trace_events
-) USING (run, source_id, operator_id);
+JOIN stg_work_operators USING (run, source_id, event_id);

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from tracemill.lake.quoting import sql_text
-from tracemill.lake.rules import Rule, Rules
+from tracemill.lake.rules import DeviceRule, Rule, Rules
 
 _KERNEL = "name, namespace, template"
 
@@ -22,6 +22,9 @@ def rule_macros(rules: Rules) -> dict[str, str]:
         # One search rejects nearly every span, and DuckDB runs it once per distinct name.
         "rule_is_launcher": ("name", _any_fits(rules.launcher)),
         "rule_is_marker": ("name", _any_fits(rules.step)),
+        "rule_is_tf32": ("name", _any_fits(rules.tf32)),
+        "rule_peak_gb_s": ("name", _first_figure([(rule, str(rule.gb_s)) for rule in rules.device])),
+        "rule_peak_tflop_s": ("name, dtype", _first_figure([(rule, _peak_by_dtype(rule)) for rule in rules.device])),
     }
     return {name: f"CREATE OR REPLACE MACRO {name}({inputs}) AS {body};" for name, (inputs, body) in bodies.items()}
 
@@ -34,6 +37,16 @@ def _first_answer(answers: Sequence[tuple[Rule, str | None]]) -> str:
         for answer, same in groupby(answers, key=lambda pair: pair[1])
     )
     return f"CASE{''.join(branches)}\nEND"
+
+
+def _first_figure(figures: Sequence[tuple[Rule, str]]) -> str:
+    branches = (f"\n    WHEN {_any_fits([rule])} THEN ({figure})::DOUBLE" for rule, figure in figures)
+    return f"CASE{''.join(branches)}\nEND"
+
+
+def _peak_by_dtype(rule: DeviceRule) -> str:
+    branches = "".join(f" WHEN {sql_text(dtype)} THEN {peak}" for dtype, peak in rule.tflop_s.items())
+    return f"CASE dtype{branches} END" if branches else "NULL"
 
 
 def _any_fits(rules: Iterable[Rule]) -> str:

@@ -1,4 +1,4 @@
-"""Vendor knowledge as data: which kernel, operator or range is what.
+"""Vendor knowledge as data: which kernel, operator or range is what, and how fast each device can be.
 
 The tables are the TOML files beside this one. A user's files have the same form, and their rules are tried first.
 """
@@ -7,7 +7,7 @@ import os
 import tomllib
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -17,7 +17,7 @@ from tracemill.storage.text import decoded
 RULES_VARIABLE = "TRACEMILL_RULES"
 
 # In the order in which they are tried.
-_TABLES = ("communication", "families", "collectives", "steps")
+_TABLES = ("communication", "families", "collectives", "steps", "devices")
 
 Family = Literal[
     "communication", "copy", "fill", "wait", "gemm", "attention", "convolution", "normalisation", "softmax",
@@ -27,6 +27,8 @@ Collective = Literal[
     "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "barrier", "broadcast", "reduce", "gather", "scatter",
     "send", "recv", "send_recv",
 ]  # fmt: skip
+PeakType = Literal["float64", "float32", "tfloat32", "float16", "bfloat16", "float8", "int8"]
+Rate = Annotated[float, msgspec.Meta(gt=0, le=1e12)]
 
 
 class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -62,12 +64,23 @@ class StepRule(Rule, frozen=True, kw_only=True):
     marker: str
 
 
+class DeviceRule(Rule, frozen=True, kw_only=True):
+    """A device's dense peak FLOP rates and its memory bandwidth."""
+
+    tflop_s: dict[PeakType, Rate]
+    gb_s: Rate
+    source: str = ""
+
+
 class Rules(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     kernel: tuple[KernelRule, ...] = ()
     # Host operators and ranges whose kernels are communication, whatever they are called.
     launcher: tuple[Rule, ...] = ()
     collective: tuple[CollectiveRule, ...] = ()
     step: tuple[StepRule, ...] = ()
+    device: tuple[DeviceRule, ...] = ()
+    # Kernels that multiply float32 inputs as TF32.
+    tf32: tuple[Rule, ...] = ()
 
     def __add__(self, later: "Rules") -> "Rules":
         return Rules(*(getattr(self, table) + getattr(later, table) for table in self.__struct_fields__))
@@ -101,7 +114,7 @@ def _checked(rules: Rules, file: Path) -> Rules:
     import duckdb
 
     with duckdb.connect() as connection:
-        for rule in (*rules.kernel, *rules.launcher, *rules.collective, *rules.step):
+        for rule in (*rules.kernel, *rules.launcher, *rules.collective, *rules.step, *rules.device, *rules.tf32):
             for pattern in rule.patterns.values():
                 try:
                     connection.execute("SELECT regexp_matches('', ?)", [pattern])

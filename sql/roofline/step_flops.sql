@@ -1,0 +1,39 @@
+-- One row per step that launched compute kernels, with the FLOPs of its matrix products, convolutions and attention.
+-- The figures are lower bounds: kernels without recorded shapes, as in a CUDA graph or compiled code, add no FLOPs.
+--
+-- run             The run's name.
+-- source_id       Joins to sources.
+-- rank            The source's rank.
+-- marker          As in iterations.
+-- step            As in iterations.
+-- flops           The FLOPs that could be counted; NULL if none could.
+-- time_ns         The step's time, as in iterations.
+-- tflop_s         flops over time_ns (1 TFLOP = 1e12).
+-- kernel_ns       The summed time of the step's compute kernels.
+-- covered_share   The part of kernel_ns whose FLOPs were counted, from 0 to 1.
+-- kernel_tflop_s  flops over the time of those kernels.
+CREATE VIEW step_flops AS
+WITH launched AS (
+    SELECT run, source_id, marker_id, marker, step, sum(dur_ns)::BIGINT AS kernel_ns
+    FROM stg_launched_work
+    WHERE kind = 'compute' AND marker_id IS NOT NULL
+    GROUP BY ALL
+),
+counted AS (
+    SELECT source_id, marker_id, sum(flops) AS flops, sum(kernel_ns) AS covered_ns
+    FROM stg_costed_calls
+    WHERE flops IS NOT NULL
+    GROUP BY ALL
+),
+starts AS (SELECT source_id, event_id AS marker_id, start_ns FROM stg_step_markers)
+SELECT
+    run, source_id, rank, marker, step, flops, time_ns,
+    flops / nullif(time_ns, 0) / 1000 AS tflop_s,
+    kernel_ns,
+    coalesce(covered_ns, 0) / nullif(kernel_ns, 0) AS covered_share,
+    flops / nullif(covered_ns, 0) / 1000 AS kernel_tflop_s
+FROM launched
+JOIN starts USING (source_id, marker_id)
+JOIN iterations USING (run, source_id, marker, step, start_ns)
+LEFT JOIN counted USING (source_id, marker_id)
+ORDER BY run, rank, source_id, start_ns;

@@ -1,0 +1,48 @@
+-- One row per row of roofline, with the signatures of its calls.
+-- Stored per run.
+CREATE VIEW stg_roofline AS
+WITH by_signature AS (
+    SELECT
+        run, source_id, signature, place, device, family, is_counted, dtype, flops, size_bytes,
+        count(*) AS calls, sum(time_ns) AS time_ns
+    FROM stg_costed_calls
+    WHERE family IS DISTINCT FROM 'communication'
+    GROUP BY ALL
+),
+sums AS (
+    SELECT
+        run, operator, input_shapes, input_types, place, device_name, dtype, flops, size_bytes, is_counted,
+        arg_max(family, (time_ns, family)) AS family, list(DISTINCT signature ORDER BY signature) AS signatures,
+        sum(calls)::BIGINT AS calls, sum(time_ns)::BIGINT AS time_ns
+    FROM by_signature
+    JOIN (SELECT source_id, signature, operator, input_shapes, input_types FROM stg_operator_costs)
+        USING (source_id, signature)
+    LEFT JOIN stg_device_names USING (source_id, device)
+    GROUP BY ALL
+),
+rates AS (
+    SELECT
+        *,
+        flops * calls / nullif(time_ns, 0) / 1000 AS tflop_s,
+        size_bytes::DOUBLE * calls / nullif(time_ns, 0) AS gb_s,
+        if(place = 'device' AND is_counted, rule_peak_tflop_s(coalesce(device_name, ''), dtype), NULL) AS peak_tflop_s,
+        if(place = 'device', rule_peak_gb_s(coalesce(device_name, '')), NULL) AS peak_gb_s
+    FROM sums
+),
+shares AS (
+    SELECT
+        *,
+        tflop_s / peak_tflop_s AS compute_share, gb_s / peak_gb_s AS memory_share,
+        -- Arithmetic is judged by both limits or not at all, since the unknown one may be the nearer.
+        CASE WHEN NOT is_counted THEN memory_share WHEN compute_share + memory_share IS NOT NULL
+            THEN greatest(compute_share, memory_share) END AS nearer_share
+    FROM rates
+)
+SELECT
+    run, operator, input_shapes, input_types, family, dtype, place, calls, flops, size_bytes,
+    flops / nullif(size_bytes, 0) AS flops_per_byte,
+    if(place = 'device', time_ns, NULL) AS device_ns, time_ns, tflop_s, gb_s, device_name, peak_tflop_s, peak_gb_s,
+    if(nearer_share <= 1, nearer_share, NULL) AS peak_share,
+    CASE nearer_share WHEN compute_share THEN 'compute' WHEN memory_share THEN 'memory' END AS bound,
+    nearer_share > 1 AS is_above_peak, signatures
+FROM shares;
