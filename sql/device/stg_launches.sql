@@ -8,7 +8,9 @@ WITH calls AS MATERIALIZED (
     -- On Ascend, the start of a flow stands for the launch, and lasts until the task was handed to the device.
     SELECT run, source_id, correlation, event_id, parent_id, name, ts_ns, coalesce(dur_ns, 0), pid, tid,
         try(ts_ns + coalesce(dur_ns, 0))
-    FROM raw_trace_events WHERE getvariable('has_flow_launches') AND ph = 's' AND correlation IS NOT NULL
+    FROM raw_trace_events
+    WHERE getvariable('has_flow_launches') AND ph = 's' AND correlation IS NOT NULL
+        AND source_id IN (SELECT source_id FROM raw_sources WHERE json_exists(properties, 'device'))
 ),
 shared AS (
     SELECT source_id, correlation, if(min(pid) IS DISTINCT FROM max(pid), -1, arg_min(event_id, start_ns)) AS first_id

@@ -15,7 +15,7 @@
 CREATE VIEW findings AS
 SELECT
     run, kind, effect,
-    concat_ws(' ', finding, printf(
+    concat_ws(' ', found.finding, printf(
         'A fix could save at most %s %s (%.0f%%), which is an upper bound.',
         CASE
             WHEN saving_ns >= 1e9 THEN printf('%.2f s', saving_ns / 1e9)
@@ -26,5 +26,6 @@ SELECT
     ) || coalesce(' ' || remedy, '')) AS finding,
     saving_ns, saving_share
 -- The catalog gathers these two from the files in sql/findings, and from the user's.
-FROM (SELECT * FROM stg_run_findings UNION ALL BY NAME SELECT * FROM stg_other_findings)
+FROM (SELECT * FROM stg_run_findings UNION ALL BY NAME SELECT * FROM stg_other_findings) AS found
+WHERE found.finding IS NOT NULL
 ORDER BY kind NOT IN ('divergence', 'anomaly', 'wrong_op'), saving_share DESC NULLS LAST, effect DESC NULLS LAST, run, kind, finding;

@@ -146,12 +146,31 @@ def test_a_lake_that_cannot_take_them_works_without(dumps, load, lake_path):
     assert rows(lake, "SELECT busy_ns FROM device_time") == [(10_000,)]
 
 
-def test_the_users_own_settings_and_views_do_not_reach_them(dumps, load):
+def test_the_users_own_settings_and_tables_do_not_reach_them(dumps, load):
     lake = load(trace(dumps / "a.json"))
-    lake.sql("CREATE OR REPLACE VIEW stg_spans AS SELECT 1")
+    lake.sql("SET default_null_order = 'nulls_first'; CREATE TEMP TABLE stg_launched_work AS SELECT 1")
     lake.show("device_time")
 
     assert rows(load(dumps / "a.json"), "SELECT busy_ns FROM device_time") == [(10_000,)]
+
+
+@pytest.mark.parametrize(
+    ("statements", "query"),
+    [
+        (["FROM iterations WHERE run = 'a'", "BEGIN", "FROM iterations", "ROLLBACK"], "FROM iterations"),
+        (["CREATE VIEW x AS SELECT 1; CREATE VIEW main.y AS FROM iterations", "ALTER VIEW y RENAME TO z"], "FROM z"),
+        (["PREPARE steps AS FROM iterations"], "EXECUTE steps"),
+    ],
+)
+def test_what_the_user_sets_up_follows_the_lake(dumps, load, lake_path, statements, query):
+    lake = load(trace(dumps / "a.json"), trace(dumps / "b.json"))
+    for statement in statements:
+        lake.sql(statement)
+    assert len(lake.sql(query)) == 2
+
+    lake.remove("a")
+
+    assert len(lake.sql(query)) == 1
 
 
 def test_removing_a_run_frees_its_derived_rows(copied):

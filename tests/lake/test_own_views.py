@@ -44,7 +44,9 @@ def test_the_example_shows_in_every_command_and_stays_out_of_the_lake(trace, com
     [
         "select count(*) from Iterations, runs",
         'create or replace view mine as\r\nselect count(*) from "iterations";\r\n',
-        "/* a note */ SELECT count(*) FROM iterations -- all of them",
+        "/* each rank's steps */ SELECT count(*) AS findings FROM iterations WHERE run <> 'x' -- all of them",
+        "WITH iterations AS (FROM iterations) SELECT count(*) FROM iterations",
+        "SELECT count(*) FROM query_table('iterations')",
         "SELECT count(*) FROM iterations; -- all of them\n",
         "-- Steps.\nSELECT count(*) FROM iterations".encode("utf-16"),
     ],
@@ -68,6 +70,7 @@ def test_a_view_without_a_description_can_be_shown_for_one_run(trace, own, load)
         ({"mine.sql": "SELECT 1; SELECT 2"}, "mine", "mine.sql does not work"),
         ({"findings/mine.sql": "SELECT run FROM runs"}, "findings", "mine.sql does not work.*effect"),
         ({"runs.sql": "SELECT 1"}, "runs", "runs.sql.*not taken"),
+        ({"order.sql": "SELECT 1"}, "runs", "order.sql.*not taken"),
         ({"my view.sql": "SELECT 1"}, "runs", "letters, digits"),
         ({"a.sql": "FROM b", "b.sql": "FROM a"}, "a", "read itself"),
         ({"notes.txt": ""}, "runs", "no folder with .sql files"),
@@ -78,6 +81,12 @@ def test_a_mistake_is_named_with_its_file(trace, own, load, files, view, cause):
 
     with pytest.raises(tracemill.UsageError, match=cause):
         load(trace).show(view)
+
+
+def test_a_finding_without_a_sentence_is_none(trace, own, load):
+    own({"findings/mine.sql": "SELECT run, 1 AS effect, NULL AS finding FROM runs"})
+
+    assert load(trace).findings() == []
 
 
 def test_a_broken_view_costs_only_itself(trace, own, load):

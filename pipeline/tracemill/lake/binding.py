@@ -75,6 +75,10 @@ class Binder:
             self._create({**dict.fromkeys(RAW_RELATIONS), **self._macros, **views}, Scope())
         self._create(dict.fromkeys(RAW_RELATIONS), scope)
 
+    def forget_files(self) -> None:
+        """A rollback may undo the last binding."""
+        self._made = {name: made for name, made in self._made.items() if not isinstance(made, Scope)}
+
     @cached_property
     def _live_views(self) -> Views:
         return without_derived_tables(self._views)

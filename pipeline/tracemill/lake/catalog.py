@@ -92,8 +92,14 @@ def _packaged_files() -> list[View]:
 
 
 def _own_files(folder: Path) -> list[View]:
+    import duckdb
+
+    from tracemill.lake.parsing import names_read
+
+    parser = duckdb.connect()
+    reserved = parser.sql("SELECT list(keyword_name) FROM duckdb_keywords() WHERE keyword_category = 'reserved'")
     paths = [path for pattern in ("*", f"{_FINDINGS_FOLDER}/*") for path in sorted(folder.glob(pattern))]
-    taken = {view.name for view in _packaged_files()}
+    taken = {*(view.name for view in _packaged_files()), *reserved.fetchall()[0][0]}
     views = []
     for path in (path for path in paths if path.suffix.lower() == ".sql" and not path.name.startswith(".")):
         name = _view_name("" if path.parent == folder else _FINDINGS_FOLDER, path.stem.lower())
@@ -104,7 +110,8 @@ def _own_files(folder: Path) -> list[View]:
             view = parse_view(name, "your own", decoded(path.read_bytes()), str(path))
         except (OSError, ValueError) as error:
             raise UsageError(f"{path} cannot be read: {error}.") from None
-        views.append(replace(view, stored_per=None, only_format=None))
+        names = frozenset(names_read(parser, view.query))
+        views.append(replace(view, stored_per=None, only_format=None, parsed_names=names))
         taken.add(name)
     if not views:
         raise UsageError(f"${VIEWS_VARIABLE} names {folder}, which is no folder with .sql files.")

@@ -1,6 +1,5 @@
 """A DuckDB connection that follows a lake's manifest."""
 
-import json
 import re
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -16,16 +15,20 @@ from tracemill.lake.connection import Connection, memory_limit_bytes
 from tracemill.lake.deriving import Deriver
 from tracemill.lake.explanations import explained
 from tracemill.lake.macros import rule_macros
-from tracemill.lake.quoting import sql_text
+from tracemill.lake.parsing import names_read, parse_tree
 from tracemill.lake.rules import load_rules
-from tracemill.lake.run_filter import Focus, Node, Parameters, focus_of, named_relations, named_runs
+from tracemill.lake.run_filter import Focus, Parameters, focus_of, named_runs
 from tracemill.lake.scope import Scope
 from tracemill.lake.store import Store
 
 Row = dict[str, Any]
 
 _LISTS_VIEWS = re.compile(r"\b(?:show|pragma|information_schema|duckdb_\w+|sqlite_\w+)\b", re.IGNORECASE)
-_CREATES = re.compile(r'\bcreate\b[\w\s]*?\b(?:view|macro|function)\s+(?:if not exists\s+)?"?(\w+)', re.IGNORECASE)
+# After these, the user's SQL may read a view without naming it, or undo its creation.
+_OUTLASTS_QUERY = re.compile(
+    r"(?:^|;|\*/)\s*(?:begin|start|rollback|abort|prepare|use|create[\w\s]*?\s(?:view|macro|function))\b",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 class Database:
@@ -43,8 +46,8 @@ class Database:
         self._may_narrow = True
         # Whoever holds the connection may query it at any time, when a derived table may be gone.
         self._is_lent = False
-        # The words in each of the views and macros that the user has made here.
-        self._users_own: dict[str, set[str]] = {}
+        # What the user's own views and macros may read, which any later query may do through them.
+        self._read_by_users_own: set[str] = set()
         for run in self._runs or ():
             self.require_run(run)
         self.definitions = Definitions(all_views(), rule_macros(load_rules()))
@@ -60,15 +63,20 @@ class Database:
 
         It has the views that `sql` needs; all of them for None. With a focus, the rest of the lake may be left out.
         """
-        self._is_lent |= sql is None
-        self._may_narrow &= sql is not None
+        outlasts_query = bool(sql and _OUTLASTS_QUERY.search(sql))
+        self._is_lent |= sql is None or outlasts_query
+        self._may_narrow &= not self._is_lent
         with self.store.reading():
             try:
                 scope = self.scope(focus if self._may_narrow else None)
                 if self._is_lent or _LISTS_VIEWS.search(sql or ""):
                     self._binder.bind_all(scope)
                 if sql:
-                    self._binder.bind(self._names_in(sql), scope, None if self._is_lent else self.deriver.lookup)
+                    names = names_read(self._connection, sql) | self._read_by_users_own
+                    self._binder.bind(sorted(names), scope, None if self._is_lent else self.deriver.lookup)
+                    if outlasts_query:
+                        self._read_by_users_own = names
+                        self._binder.forget_files()
                 yield self._connection
             except duckdb.InterruptException:
                 raise KeyboardInterrupt from None
@@ -86,7 +94,7 @@ class Database:
         focus = None
         if self._may_narrow:
             with suppress(duckdb.Error, RecursionError):
-                tree = self._parsed(sql)
+                tree = parse_tree(self._connection, sql)
                 self._may_narrow = not tree["error"] or tree["error_type"] == "parser"
                 focus = focus_of(tree, parameters)
         return self.current(sql, focus)
@@ -108,7 +116,7 @@ class Database:
     def unknown_runs(self, sql: str) -> list[str]:
         """The names that a statement's conditions on `run` ask for, and that the lake did not have when it ran."""
         with suppress(duckdb.Error, RecursionError):
-            return sorted(named_runs(self._parsed(sql)) - self.manifest.runs.keys())
+            return sorted(named_runs(parse_tree(self._connection, sql)) - self.manifest.runs.keys())
         return []
 
     def rows(self, sql: str, *parameters: object, focus: Focus | None = None) -> list[Row]:
@@ -134,21 +142,3 @@ class Database:
     def close(self) -> None:
         self._opened.close()
         self.deriver.close()
-
-    def _parsed(self, sql: str) -> Node:
-        parse = f"SELECT json_serialize_sql({sql_text(sql)}, skip_empty := true, skip_null := true)"
-        tree: Node = json.loads(self._connection.execute(parse).fetchall()[0][0])
-        return tree
-
-    def _names_in(self, sql: str) -> list[str]:
-        """What a statement may read. Some views share a name with a column, so the parser is asked first."""
-        words = set(re.findall(r"\w+", sql.lower()))
-        if made := _CREATES.search(sql):
-            self._users_own[made[1].lower()] = words
-        names = words
-        with suppress(duckdb.Error, RecursionError):
-            if (relations := named_relations(self._parsed(sql))) is not None:
-                names = relations | (words - self.definitions.views.keys())
-        while more := {word for own in self._users_own.keys() & names for word in self._users_own[own]} - names:
-            names = names | more
-        return sorted(names)

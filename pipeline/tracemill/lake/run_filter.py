@@ -4,14 +4,13 @@ DuckDB does not carry a filter on `run` through every join and shared subquery o
 parse tree, from `json_serialize_sql`. Whatever is not plainly one view filtered by run or by target gives None.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from tracemill.lake.catalog import behind, packaged_views, public_views, reads_users_sql
+from tracemill.lake.parsing import Node, nodes_of
 
 Parameters = Sequence[object] | Mapping[str, object] | None
-Node = dict[str, Any]
 
 _RUN_COLUMNS = ("run", "reference_run", "target_run")
 
@@ -34,7 +33,7 @@ def focus_of(tree: Node, parameters: Parameters) -> Focus | None:
     if not (view and key) or "column_name_alias" in table or select.get("cte_map"):
         return None
     # A finding of the user's may set one run against another.
-    if any("subquery" in node for node in _nodes(select)) or reads_users_sql(view.name):
+    if any("subquery" in node for node in nodes_of(select)) or reads_users_sql(view.name):
         return None
     where = select.get("where_clause", {})
     named = parameters if isinstance(parameters, Mapping) else {str(n): v for n, v in enumerate(parameters or (), 1)}
@@ -55,7 +54,7 @@ def focus_of(tree: Node, parameters: Parameters) -> Focus | None:
 
 def named_runs(tree: Node) -> set[str]:
     """Every text that a query over the views tests a column of run names against, wherever it does so."""
-    nodes = list(_nodes(tree))
+    nodes = list(nodes_of(tree))
     if public_views().keys().isdisjoint(str(node.get("table_name", "")).lower() for node in nodes):
         return set()
     names: set[str] = set()
@@ -67,14 +66,6 @@ def named_runs(tree: Node) -> set[str]:
     return names
 
 
-def named_relations(tree: Node) -> set[str] | None:
-    """The tables and views that a query selects from; None if that cannot be told."""
-    nodes = list(_nodes(tree))
-    if tree["error"] or any(node.get("function_name") in ("query", "query_table") for node in nodes):
-        return None
-    return {node["table_name"].lower() for node in nodes if "table_name" in node}
-
-
 def _text(node: Node, parameters: Mapping[str, object]) -> str | None:
     if node.get("class") == "PARAMETER":
         value = parameters.get(node["identifier"])
@@ -82,13 +73,3 @@ def _text(node: Node, parameters: Mapping[str, object]) -> str | None:
         literal = node.get("literal", {})
         value = literal.get("text") if literal.get("kind") == "STRING" else None
     return value if isinstance(value, str) else None
-
-
-def _nodes(tree: object) -> Iterator[Node]:
-    pending = [tree]
-    while pending:
-        if isinstance(item := pending.pop(), dict):
-            yield item
-            pending.extend(item.values())
-        elif isinstance(item, list):
-            pending.extend(item)

@@ -37,6 +37,8 @@ class View:
     only_format: str | None = None
     # The file, if it is one of the user's.
     path: str | None = None
+    # What the parser found in it. The package's own SQL has a fixed style, and needs no parser.
+    parsed_names: frozenset[str] | None = None
 
     @property
     def is_public(self) -> bool:
@@ -48,10 +50,11 @@ class View:
 
     @cached_property
     def reads(self) -> set[str]:
-        """The names that may be views, tables or macros. In the user's SQL, of any style, each word may be."""
+        """The names that may be views, tables or macros."""
+        if self.parsed_names is not None:
+            return set(self.parsed_names) - {self.name}
         code = _COMMENT_OR_TEXT.sub("", self.query).lower()
-        names = re.findall(r"\w+", code) if self.path else _RELATION.findall(code)
-        return set(names) - set(_SUBQUERY.findall(code)) - {self.name}
+        return set(_RELATION.findall(code)) - set(_SUBQUERY.findall(code)) - {self.name}
 
     @property
     def summary(self) -> str:
