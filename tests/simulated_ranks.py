@@ -2,7 +2,7 @@
 
 import random
 
-from builders import kernel, launch, step, write_trace
+from builders import kernel, launch, span, step, write_trace
 
 TRANSFER, ELEMENTS = 100, 1_000_000
 
@@ -27,6 +27,7 @@ def write_ranks(folder, ranks, lateness, *, steps=6, calls=4, jitter=0, seed=0, 
                     kernel("gemm", skew + now + 2, arrival - now - 2, link),
                     launch(link + 1, skew + now + 1),
                     kernel("ncclDevKernel_Generic", skew + arrival, end - arrival, link + 1, stream=20, args=args),
+                    span("cudaStreamSynchronize", skew + now + 2, end - now - 2, "cuda_runtime"),
                 ]
             now = max(arrivals) + TRANSFER
         for rank, skew in enumerate(skews):

@@ -145,4 +145,4 @@ def test_a_collective_on_the_path_names_the_rank_that_it_waited_for(dumps, load)
 
     waits = "SELECT DISTINCT rank, late_rank, wait_ns FROM critical_path WHERE kind = 'communication' ORDER BY rank"
     assert rows(lake, waits) == [(0, 2, 900 * US), (1, 2, 900 * US), (2, None, None)]
-    assert rows(lake, "SELECT saving_ns FROM findings WHERE kind = 'straggler'") == [(pytest.approx(900 * US),)]
+    assert rows(lake, "SELECT saving_ns FROM findings WHERE kind = 'straggler'") == [(pytest.approx(4 * 900 * US),)]
