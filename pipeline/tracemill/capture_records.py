@@ -9,9 +9,11 @@ LAYER_KEY = "tracemill_layer"
 FAILED_OP_KEY = "tracemill_failed_op"
 TRACE_KEY = "tracemill_window"
 FAILED_OPS_FOLDER = "failed_ops"
+SENSITIVITY_FILE = "sensitivity.jsonl"
 
 Count = Annotated[int, Meta(ge=0, lt=2**62)]
 SmallCount = Annotated[int, Meta(ge=0, lt=2**31)]
+Figure = Annotated[float, Meta(ge=0, le=1e300)]
 
 
 class Precision(Struct):
@@ -92,3 +94,30 @@ class VerifiedOp(Struct, omit_defaults=True):
     note: str | None = None
     # Relative to this file's folder.
     inputs_file: str | None = None
+
+
+class SensitivityHeading(Struct, kw_only=True):
+    """The first line of `SENSITIVITY_FILE`, in the quantised model's folder. One `Sensitivity` per line follows."""
+
+    kind: Literal["sensitivity"] = field(name="tracemill_capture")
+    # How each layer's `output_noise` was found, in a few words.
+    method: str
+    # Of the whole quantised model, as measured: the energy of its outputs' error, over that of the outputs.
+    output_noise: Figure | None = None
+    # The median time of one inference.
+    reference_ns: Figure | None = None
+    target_ns: Figure | None = None
+
+
+class Sensitivity(Struct, omit_defaults=True):
+    # What a quantiser must be told to leave out: a module's path, or a node's name in the float model.
+    op: str
+    module: str | None = None
+    op_type: str | None = None
+    # The energy of its own error on clean inputs, over that of its output.
+    local_noise: Figure | None = None
+    # The energy of the error that it alone causes in the model's outputs, over theirs.
+    output_noise: Figure | None = None
+    # Its time in one inference, with the quantising and dequantising that it alone needs.
+    reference_ns: Figure | None = None
+    target_ns: Figure | None = None

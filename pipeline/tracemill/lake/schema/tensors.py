@@ -95,6 +95,12 @@ VERIFIED_OPS = Table(
     },
 )
 
+LAYER_SENSITIVITY = Table(
+    "layer_sensitivity",
+    {"seq": "BIGINT", "op": "VARCHAR", "module": "VARCHAR", "op_type": "VARCHAR"}
+    | dict.fromkeys(("local_noise", "output_noise", "reference_ns", "target_ns"), "DOUBLE"),
+)
+
 TENSOR_PAIRS = Table(
     "tensor_pairs",
     {

@@ -7,10 +7,10 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import asdict
 
-from tracemill.capture_records import LAYER_KEY, Heading, Layer, Statistics, VerifiedOp
+from tracemill.capture_records import LAYER_KEY, Heading, Layer, Sensitivity, SensitivityHeading, Statistics, VerifiedOp
 from tracemill.errors import BadInputError
 from tracemill.lake.manifest import printable
-from tracemill.lake.schema.tensors import TENSOR_QUANTISATION, TENSOR_STATS, VERIFIED_OPS
+from tracemill.lake.schema.tensors import LAYER_SENSITIVITY, TENSOR_QUANTISATION, TENSOR_STATS, VERIFIED_OPS
 from tracemill.readers.format import Source
 from tracemill.readers.sink import Sink
 from tracemill.readers.tensors.safetensors import open_tensors
@@ -40,7 +40,7 @@ def read_statistics(source: Source, sink: Sink) -> None:
     headings = []
     for file in source.files:
         try:
-            headings.append((_heading(file), file))
+            headings.append((_heading(file, Heading), file))
         except BadInputError as error:
             sink.fail_file(file, str(error))
     seq = 0
@@ -57,15 +57,22 @@ def read_statistics(source: Source, sink: Sink) -> None:
 
 def read_verification(source: Source, sink: Sink) -> None:
     (file,) = source.files
-    _describe(heading := _heading(file), sink)
+    _describe(heading := _heading(file, Heading), sink)
     for seq, op in _rows(file, VerifiedOp, sink):
         row = asdict(op) | (asdict(op.errors) if op.errors else {})
         row["inputs_file"] = op.inputs_file and printable(str(file.path.parent / op.inputs_file))
         sink.tables.add_row(VERIFIED_OPS, row | {"rank": heading.rank, "step": heading.step, "seq": seq})
 
 
-def _heading(file: InputFile) -> Heading:
-    return _decode(next((line for line in file.lines() if line.strip()), ""), Heading)
+def read_sensitivity(source: Source, sink: Sink) -> None:
+    (file,) = source.files
+    sink.properties["sensitivity"] = asdict(_heading(file, SensitivityHeading))
+    for seq, layer in _rows(file, Sensitivity, sink):
+        sink.tables.add_row(LAYER_SENSITIVITY, asdict(layer) | {"seq": seq})
+
+
+def _heading(file: InputFile, kind: type[Record]) -> Record:
+    return _decode(next((line for line in file.lines() if line.strip()), ""), kind)
 
 
 def _describe(heading: Heading, sink: Sink) -> None:
