@@ -1,4 +1,4 @@
--- One row a run, operator and input shapes, over all ranks and steps. Device time goes to the innermost operator
+-- One row per run, operator and input shapes, over all ranks and steps. Device time goes to the innermost operator
 -- only: to aten::addmm, and not to the aten::linear around it.
 --
 -- run           The run's name.
@@ -12,10 +12,8 @@
 -- device_ns     Their summed time; NULL if there were none.
 CREATE VIEW operator_times AS
 WITH launched AS (
-    SELECT work.run, work.source_id, operator_id AS event_id, count(*) AS kernels, sum(dur_ns)::BIGINT AS device_ns
-    FROM stg_launched_work AS work
-    JOIN stg_owning_operators AS owners
-        ON owners.run = work.run AND owners.source_id = work.source_id AND owners.event_id = launch_parent_id
+    SELECT run, source_id, operator_id AS event_id, count(*) AS kernels, sum(dur_ns)::BIGINT AS device_ns
+    FROM stg_launched_work JOIN stg_work_operators USING (run, source_id, event_id)
     GROUP BY ALL
 ),
 calls AS (

@@ -2,23 +2,32 @@
 -- inputs as written. Calls with the same signature have the same operator and inputs, so those are parsed only once.
 -- Stored per source.
 CREATE VIEW stg_work_operators AS
-WITH work AS MATERIALIZED (
+WITH RECURSIVE others AS MATERIALIZED (
+    SELECT source_id, event_id, parent_id FROM stg_spans
+    WHERE parent_id IS NOT NULL AND (role <> 'operator' OR starts_with(name, 'ProfilerStep#'))
+),
+-- Each walk up from a launch stops at the first operator, which is nearly always its parent.
+ancestors AS (
+    SELECT DISTINCT source_id, launch_parent_id, launch_parent_id AS event_id FROM stg_launched_work
+    UNION ALL
+    SELECT source_id, launch_parent_id, parent_id FROM ancestors JOIN others USING (source_id, event_id)
+),
+operators AS (
     SELECT
-        work.run, work.source_id, work.event_id, operator_id,
+        source_id, launch_parent_id, event_id AS operator_id, name AS operator,
+        args ->> ['Input Dims', 'Input dims', 'Input type', 'Input Strides', 'Concrete Inputs'] AS inputs
+    FROM stg_spans JOIN ancestors USING (source_id, event_id)
+    WHERE role = 'operator' AND NOT starts_with(name, 'ProfilerStep#')
+),
+work AS (
+    SELECT
+        work.run, work.source_id, work.event_id, launch_parent_id,
         if(work.tid = '-1', regexp_replace(args ->> 'parent_name', '_kernel_time$', ''), NULL) AS node,
         if(launch_ns < modules.until_ns, modules.name[12:], NULL) AS module
     FROM stg_launched_work AS work
     ASOF LEFT JOIN (SELECT * FROM stg_innermost_ranges WHERE kind = 'module') AS modules
         ON modules.source_id = work.source_id AND modules.pid = launch_pid AND modules.tid = launch_tid
         AND launch_ns >= modules.at_ns
-    LEFT JOIN stg_owning_operators AS owners ON owners.source_id = work.source_id AND owners.event_id = launch_parent_id
-),
-operators AS (
-    SELECT
-        source_id, event_id AS operator_id, name AS operator,
-        args ->> ['Input Dims', 'Input dims', 'Input type', 'Input Strides', 'Concrete Inputs'] AS inputs
-    FROM raw_trace_events
-    SEMI JOIN (SELECT source_id, operator_id AS event_id FROM work) USING (source_id, event_id)
 )
 SELECT
     run, source_id, event_id, operator_id, coalesce(operator, node) AS operator, module,
@@ -26,4 +35,4 @@ SELECT
     inputs[5] AS input_values,
     if(input_shapes IS NULL, NULL, hash(operator, inputs)) AS signature
 FROM work
-LEFT JOIN operators USING (source_id, operator_id);
+LEFT JOIN operators USING (source_id, launch_parent_id);

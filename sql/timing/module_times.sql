@@ -1,23 +1,30 @@
--- One row a run and module whose forward pass tracemill.capture profiled at level optrace. A module's time includes
--- that of the modules inside it.
+-- One row per run and module whose forward pass was recorded with_stack, or by tracemill.capture at level optrace.
+-- A module's time includes that of the modules inside it. The backward pass belongs to no module.
 --
 -- run        The run's name.
--- module     The module's path; <root> for the model itself.
+-- module     From tracemill.capture, the module's path, or <root> for the model itself. From with_stack, its class
+--            and number, such as Linear_3.
 -- calls      How often it ran, over all ranks and steps.
--- steps      The steps that were profiled in the traces that have it, counted once for each rank.
+-- steps      The steps that were profiled in the traces that have it, counted once for each rank. A trace
+--            without steps counts as one.
 -- host_ns    Its mean time in a step on the host.
 -- device_ns  The same for the device work that it launched; NULL if its traces have no device work.
 -- time_ns    device_ns, or host_ns without that.
 -- share      Its part of the time of the outermost modules, from 0 to 1.
 CREATE VIEW module_times AS
-WITH captured AS NOT MATERIALIZED (SELECT run, source_id FROM raw_sources WHERE (properties ->> 'capture_level') = 'optrace'),
+WITH traces AS (
+    SELECT
+        run, source_id, (properties ->> 'capture_level') = 'optrace' AS is_captured,
+        (properties ->> 'captured_steps')::BIGINT AS captured_steps
+    FROM raw_sources
+),
 ranges AS MATERIALIZED (
     SELECT
         run, source_id, pid, tid, name[12:] AS module, start_ns, end_ns, dur_ns,
         coalesce(start_ns >= max(end_ns) OVER (PARTITION BY run, source_id, pid, tid
             ORDER BY start_ns, end_ns DESC, event_id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), true) AS is_outermost
-    FROM stg_spans JOIN captured USING (run, source_id)
-    WHERE category = 'user_annotation' AND starts_with(name, 'nn.Module: ')
+    FROM stg_spans JOIN traces USING (run, source_id)
+    WHERE starts_with(name, 'nn.Module: ') AND category = if(is_captured, 'user_annotation', 'python_function')
 ),
 -- A running total on each thread turns the work launched inside a range into a difference.
 launched AS MATERIALIZED (
@@ -25,7 +32,7 @@ launched AS MATERIALIZED (
         run, source_id, launch_pid AS pid, launch_tid AS tid, launch_ns,
         sum(sum(dur_ns)) OVER (PARTITION BY run, source_id, launch_pid, launch_tid ORDER BY launch_ns) AS so_far_ns
     FROM stg_launched_work
-    JOIN captured USING (run, source_id)
+    SEMI JOIN ranges USING (run, source_id)
     WHERE launch_id IS NOT NULL
     GROUP BY run, source_id, launch_pid, launch_tid, launch_ns
 ),
@@ -49,7 +56,10 @@ by_source AS (
     GROUP BY ALL
 ),
 steps AS (
-    SELECT run, source_id, (properties ->> 'captured_steps')::BIGINT AS steps FROM raw_sources
+    SELECT run, source_id, if(is_captured, captured_steps, coalesce(marked_steps, 1)) AS steps
+    FROM traces
+    LEFT JOIN (SELECT source_id, count(*) AS marked_steps FROM stg_trace_iterations WHERE NOT is_stub GROUP BY ALL)
+        USING (source_id)
 )
 SELECT
     run, module,

@@ -1,9 +1,10 @@
 """What changed in speed between two runs. The figures come from the views; this only sets them side by side."""
 
+import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from tracemill.display.units import duration, plural
+from tracemill.display.units import duration, plural, shortened
 from tracemill.lake.database import Database, Row
 from tracemill.lake.quoting import sql_text
 
@@ -11,6 +12,18 @@ _USUAL_TIMES = "step_op_times"
 _COLD_TIMES = """(
     WITH cold AS (SELECT * EXCLUDE (selection), NULL AS marker FROM stg_etdump_step_times WHERE selection = 'cold')
     FROM cold UNION ALL FROM step_op_times ANTI JOIN cold USING (run, place, op)
+)"""
+# Shapes tell calls apart only if both runs have them. A run without operators leaves only kernels to compare.
+_OPERATOR_TIMES = """(
+    WITH recorded AS (
+        SELECT bool_or(is_operator) AS has_operators, bool_or(has_shapes) AS has_shapes
+        FROM stg_step_operator_times WHERE run IN ({base}, {new}) GROUP BY run
+    )
+    FROM stg_step_operator_times
+    WHERE by_shape = (
+        SELECT {by_shape} AND bool_and(has_shapes) FROM recorded
+        HAVING bool_and(has_operators) AND count(*) = {runs}
+    )
 )"""
 _OPS = """
 WITH ops AS MATERIALIZED (
@@ -70,6 +83,20 @@ WHERE run IN ($1, $2) AND gb_s IS NOT NULL
 GROUP BY traffic, size_bytes, group_size
 ORDER BY change_share IS NULL, size_bytes DESC NULLS LAST, traffic
 """
+
+_PATH_TIMES = """
+WITH steps AS (
+    SELECT run, sum(if(kind IN ('host', 'launch'), dur_ns, 0)) AS host_ns, sum(dur_ns) - host_ns AS device_ns
+    FROM stg_advised_path WHERE run IN ($1, $2) AND marker = $3 GROUP BY run, source_id, finish_ns
+)
+SELECT run, median(host_ns) AS host, median(device_ns) AS device FROM steps GROUP BY run"""
+
+# An op that explains less of a change than this is not named as its cause.
+_LEAST_EXPLAINED = 0.25
+# The time of these host calls follows the device's.
+_WAITING_CALL = re.compile(r"^(cuda|cu|hip)\w*(Synchronize|Memcpy)")
+# Each vendor has its own names for these, so one that comes or goes is only renamed.
+_LAUNCHING_CALL = re.compile(r"^(cuda|cu|hip)\w*Launch")
 
 # The headline's figures, by kind. A time that only the device saw is not held against one that the host saw.
 _HEADLINE = """
@@ -155,6 +182,31 @@ class IterationChange:
 
 
 @dataclass(frozen=True)
+class MainChange:
+    """What explains most of a change in iteration time. Times are for one step."""
+
+    # The side, host or device, whose time on the critical path changed most in the same direction.
+    place: str
+    change_ns: float
+    # The change of the other side's time on the path.
+    other_change_ns: float
+    # The op at that place whose own time changed most, if it explains enough.
+    op: str | None
+    op_change_ns: float | None
+
+    def describe(self) -> str:
+        other = "device" if self.place == "host" else "host"
+        rest = f" ({other}: {_signed(self.other_change_ns)})" if self.other_change_ns else ""
+        cause = "No single op explains much of that."
+        if self.op is not None and self.op_change_ns is not None:
+            cause = f"The largest change there is {shortened(self.op, 100)}: {_signed(self.op_change_ns)}."
+        return (
+            f"Most of the difference is on the {self.place}: "
+            f"{_signed(self.change_ns)} per step on the critical path{rest}. {cause}"
+        )
+
+
+@dataclass(frozen=True)
 class Diff:
     base: str
     new: str
@@ -166,6 +218,10 @@ class Diff:
     bandwidth: list[Row]
     # For one step, by the size of their change.
     ops: list[Row]
+    # The device's work as in `ops`, but by operator and shapes. Empty unless both runs record operators.
+    operators: list[Row] = field(default_factory=list)
+    # None if the change is within the spread between steps, or if the runs have no critical path.
+    main_change: MainChange | None = None
 
     def __repr__(self) -> str:
         verdict = self.iteration.describe()[0] if self.iteration else f"Cannot be compared: {self.problem}."
@@ -189,14 +245,60 @@ def diff(database: Database, base: str, new: str) -> Diff:
         )
         # One step is not to be held against a whole trace.
         ops = [] if len(set(map(bool, markers.values()))) > 1 else database.rows(ops_sql(base, new, iteration))
-        return Diff(base, new, iteration, problem or None, changes[1:], database.rows(_BANDWIDTH, base, new), ops)
+        has_traces = all(database.has_data_for("SELECT * FROM stg_spans", [run]) for run in (base, new))
+        operators = database.rows(operators_sql(base, new, iteration)) if ops and has_traces else []
+        main = _main_change(database, base, new, iteration, ops) if iteration and has_traces else None
+        bandwidth = database.rows(_BANDWIDTH, base, new)
+        return Diff(base, new, iteration, problem or None, changes[1:], bandwidth, ops, operators, main)
 
 
 def ops_sql(base: str, new: str, iteration: IterationChange | None) -> str:
     """The query behind `Diff.ops`. Where the iterations that are compared are cold, so are the ops."""
-    times = _COLD_TIMES if iteration and iteration.is_cold else _USUAL_TIMES
+    return _side_by_side(_COLD_TIMES if iteration and iteration.is_cold else _USUAL_TIMES, base, new, iteration)
+
+
+def operators_sql(base: str, new: str, iteration: IterationChange | None, by_shape: bool = True) -> str:
+    """The query behind `Diff.operators`."""
+    times = _OPERATOR_TIMES.format(base=sql_text(base), new=sql_text(new), by_shape=by_shape, runs=len({base, new}))
+    return _side_by_side(times, base, new, iteration)
+
+
+def _side_by_side(times: str, base: str, new: str, iteration: IterationChange | None) -> str:
     marker = sql_text(iteration.marker) if iteration else "NULL"
     return _OPS.strip().format(times=times, base=sql_text(base), new=sql_text(new), marker=marker)
+
+
+def _main_change(
+    database: Database, base: str, new: str, iteration: IterationChange, ops: list[Row]
+) -> MainChange | None:
+    """The critical path gives the place, but not the op: one that joins the path need not have changed at all."""
+    if not iteration.is_headline or iteration.is_within_spread:
+        return None
+    paths = {row["run"]: row for row in database.rows(_PATH_TIMES, base, new, iteration.marker)}
+    if len(paths) < 2:
+        return None
+    sign = 1 if iteration.slowdown_percent > 0 else -1
+    changes = {place: paths[new][place] - paths[base][place] for place in ("host", "device")}
+    other, place = sorted(changes, key=lambda place: sign * changes[place])
+    if sign * changes[place] <= 0:
+        return None
+    candidates = [op for op in ops if op["place"] == place and _can_be_cause(op)]
+    if place == "device":
+        # Over all shapes, since a larger batch replaces each shape with another.
+        candidates = database.rows(operators_sql(base, new, iteration, by_shape=False)) or candidates
+    least_ns = _LEAST_EXPLAINED * abs(iteration.new.median - iteration.base.median)
+    causes = (op for op in candidates if op["change"] != "same" and sign * (op["change_ns"] or 0) >= least_ns)
+    cause = next(causes, {})
+    return MainChange(place, changes[place], changes[other], cause.get("op"), cause.get("change_ns"))
+
+
+def _can_be_cause(op: Row) -> bool:
+    name = op["op"] or ""
+    return not _WAITING_CALL.match(name) and not (op["change"] in ("added", "removed") and _LAUNCHING_CALL.match(name))
+
+
+def _signed(ns: float) -> str:
+    return f"{'+' if ns > 0 else '-'}{duration(abs(ns))}"
 
 
 def _markers(database: Database, run: str) -> list[str]:

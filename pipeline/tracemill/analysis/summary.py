@@ -1,7 +1,7 @@
 """The short summary of each run. Every figure comes from a view."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tracemill.analysis.records import Record, columns_of, records_by_run
 from tracemill.display.units import duration, plural
@@ -75,6 +75,21 @@ class OpTime:
 
 
 @dataclass(frozen=True)
+class OperatorTime:
+    """A row of `top_operators`."""
+
+    op: str | None
+    operator: str | None
+    shapes: str | None
+    module: str | None
+    modules: int
+    family: str
+    calls: int
+    device_ns: int
+    share: float | None
+
+
+@dataclass(frozen=True)
 class TensorCounts:
     tensors: int
     # Tensors that hold NaN or infinity.
@@ -118,6 +133,10 @@ class RunSummary:
     tensors: TensorCounts | None
     statistics: LoggedStatistics | None
     verification: VerifiedOps | None
+    # The few that launched most of a GPU's work, of which `ops` has the kernels.
+    operators: list[OperatorTime] = field(default_factory=list)
+    # PyTorch operators launched device work, and the profiler did not record their shapes.
+    lacks_shapes: bool = False
 
     @property
     def lacks_step_markers(self) -> bool:
@@ -139,6 +158,13 @@ SELECT run, {columns_of(OpTime)} FROM top_ops WHERE run IN ?
 QUALIFY place = min(place) OVER (PARTITION BY run)
     AND row_number() OVER (PARTITION BY run, place ORDER BY share DESC, op) <= {MOST_OPS}
 ORDER BY share DESC, op"""
+_OPERATORS = f"""
+SELECT run, {columns_of(OperatorTime)} FROM top_operators WHERE run IN ?
+QUALIFY row_number() OVER (PARTITION BY run ORDER BY share DESC, op, input_shapes) <= {MOST_OPS}
+ORDER BY share DESC, op, input_shapes"""
+_WITHOUT_SHAPES = """
+SELECT run FROM stg_work_operators WHERE run IN ? AND starts_with(operator, 'aten::')
+GROUP BY run HAVING count(signature) = 0"""
 _TENSORS = """
 SELECT run, count(*) AS tensors, count(*) FILTER (nan_count + inf_count > 0) AS nonfinite,
     list(DISTINCT dtype ORDER BY dtype) AS dtypes
@@ -177,6 +203,9 @@ def summaries_of(database: Database, runs: Sequence[str] | None) -> list[RunSumm
         collectives, inferences = asked(CollectiveTime, _COLLECTIVES), asked(NpuInference, _INFERENCES)
         ops, tensors = asked(OpTime, _OPS), asked(TensorCounts, _TENSORS)
         statistics, verification = asked(LoggedStatistics, _STATISTICS), asked(VerifiedOps, _VERIFICATION)
+        operators = asked(OperatorTime, _OPERATORS)
+        launching = [run for run in chosen if operators[run]]
+        without_shapes = {row["run"] for row in database.rows(_WITHOUT_SHAPES, launching)} if launching else set()
     return [
         RunSummary(
             **about[run],
@@ -187,6 +216,8 @@ def summaries_of(database: Database, runs: Sequence[str] | None) -> list[RunSumm
             tensors=next(iter(tensors[run]), None),
             statistics=next(iter(statistics[run]), None),
             verification=next(iter(verification[run]), None),
+            operators=operators[run],
+            lacks_shapes=run in without_shapes,
         )
         for run in chosen
     ]

@@ -30,6 +30,7 @@ def diff(
     output_format: Annotated[DiffFormat, Option("--format", "-f", help="json has every op, raw.")] = DiffFormat.TABLE,
     memory_limit: MemoryLimitOption = None,
     lake: LakeOption = None,
+    kernels: Annotated[bool, Option("--kernels", help="List device work by kernel name, not by operator.")] = False,
 ) -> None:
     """Show what changed between two runs: iteration time, bandwidth, and each op's time in a step.
 
@@ -43,32 +44,37 @@ def diff(
     if output_format is DiffFormat.JSON:
         print(json_text(asdict(result) | {"slowdown_percent": slowdown}))
     else:
-        _print(result, top)
+        _print(result, top, kernels)
     if max_slowdown is not None and not result.passes(max_slowdown):
         cause = result.problem if slowdown is None else f"{slowdown:.1f}% slower, and {max_slowdown:g}% is allowed"
         tell(f"Failed: {cause}.", "red")
         raise Exit(1)
 
 
-def _print(result: "tracemill.Diff", top: int) -> None:
+def _print(result: "tracemill.Diff", top: int, kernels: bool) -> None:
     from tracemill.cli.terminal import print_rows, say
 
     say(f"{result.new} against {result.base}", "bold")
     for line in result.iteration.describe() if result.iteration else [f"Cannot be compared: {result.problem}."]:
         say(f"  {line}")
+    if result.main_change:
+        say(f"  {result.main_change.describe()}")
     for other in result.other_iterations:
         for line in other.describe():
             say(f"  {line}")
     if result.bandwidth:
         say("  Bandwidth (for collectives, the median bus bandwidth):")
         print_rows(result.bandwidth[:top])
-    for place in ("device", "host"):
-        if ops := [op for op in result.ops if op["place"] == place]:
+    host_leads = result.main_change is not None and result.main_change.place == "host"
+    for place in ("host", "device") if host_leads else ("device", "host"):
+        by_operator = place == "device" and not kernels and bool(result.operators)
+        if ops := result.operators if by_operator else [op for op in result.ops if op["place"] == place]:
             changed = [op for op in ops if op["change"] != "same"]
             scope = "a step" if result.iteration else "a trace"
             if result.iteration and result.other_iterations:
                 scope += f" ({result.iteration.marker})"
-            say(f"  Self time of {place} ops in {scope}: {_op_verdict(ops)}")
+            subject = "Device time by operator" if by_operator else f"Self time of {place} ops"
+            say(f"  {subject} in {scope}: {_op_verdict(ops)}")
             columns = ("base_ns", "new_ns", "change_ns", "noise_ns")
             if changed and changed[0]["change_ns"] is None:
                 columns = ("base_cycles", "new_cycles", "change_cycles", "noise_ns")

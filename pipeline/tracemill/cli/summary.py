@@ -39,10 +39,30 @@ def print_summary(summary: RunSummary) -> None:
     if summary.collectives:
         say("  Collectives that took longest:")
         print_rows([_collective(collective) for collective in summary.collectives])
-    if summary.ops:
+    if any(op.operator for op in summary.operators):
+        say("  Top device ops:")
+        print_rows(_operators(summary))
+    elif summary.ops:
         say(f"  Top {summary.ops[0].place} ops:")
         names = shortened_apart(op.op or "" for op in summary.ops)
         print_rows([asdict(op) | {"place": None, "op": names[op.op or ""]} for op in summary.ops])
+    if summary.lacks_shapes:
+        say("  No shapes were recorded. For FLOP rates and a roofline, profile with record_shapes=True.")
+
+
+def _operators(summary: RunSummary) -> list[dict[str, object]]:
+    names = shortened_apart(op.op or "" for op in summary.operators)
+    return [
+        {
+            "op": names[op.op or ""],
+            "shapes": op.shapes,
+            "module": f"{op.module} +{op.modules - 1}" if op.modules > 1 else op.module,
+            "calls": op.calls,
+            "device_ns": op.device_ns,
+            "share": op.share,
+        }
+        for op in summary.operators
+    ]
 
 
 def _iteration(time: IterationTime) -> str:

@@ -1,0 +1,33 @@
+-- One row per run, operator and input shapes, with the device work of top_ops that it launched. Work with no operator,
+-- communication and the kernels of a CUDA graph have one row per kernel name. The terminal summary ranks by this.
+--
+-- run           The run's name.
+-- op            The operator's name, else the kernel's.
+-- operator      The innermost operator around the launch; NULL in a kernel's row.
+-- input_shapes  As in kernels; needs record_shapes.
+-- shapes        Those of its tensors, in short: [512, 141x512].
+-- module        The module in which it took longest, as in kernels; needs with_stack or tracemill.capture.
+-- modules       In how many modules it ran.
+-- family        That of the kernel below, as in kernels.
+-- kernel        The full name of the kernel in which it took longest.
+-- calls         How many calls of the operator launched work; in a kernel's row, how often that ran.
+-- device_ns     The summed time of that work, over all ranks and steps.
+-- share         Its part of the run's device work, from 0 to 1.
+CREATE VIEW top_operators AS
+WITH parts AS (
+    SELECT
+        *,
+        sum(ns) OVER (PARTITION BY run, op, input_shapes, module) AS module_ns,
+        sum(ns) OVER (PARTITION BY run, op, input_shapes, kernel) AS kernel_ns
+    FROM stg_steady_operator_sums SEMI JOIN stg_steady_sources USING (run, source_id)
+)
+SELECT
+    run, op, operator, input_shapes, shapes,
+    arg_max(module, (module_ns, module)) AS module, count(DISTINCT module) AS modules,
+    arg_max(family, (kernel_ns, kernel, family)) AS family, arg_max(kernel, (kernel_ns, kernel)) AS kernel,
+    sum(calls)::BIGINT AS calls, sum(ns)::BIGINT AS device_ns,
+    sum(ns) / nullif(sum(sum(ns)) OVER (PARTITION BY run), 0) AS share
+FROM parts
+LEFT JOIN stg_shape_labels USING (run, input_shapes)
+GROUP BY run, op, operator, input_shapes, shapes
+ORDER BY run, share DESC, op, input_shapes;
