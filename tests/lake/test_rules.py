@@ -38,12 +38,13 @@ def test_each_kernel_example_is_decided_by_its_own_rule(dumps, load, connection)
     assert dict(rows(lake, "SELECT name, family FROM kernels")) == working
 
 
-@pytest.mark.parametrize("table", ["launcher", "collective", "step"])
+@pytest.mark.parametrize("table", ["launcher", "collective", "step", "device", "tf32"])
 def test_each_other_example_is_decided_by_its_own_rule(table, connection):
     rules = getattr(RULES, table)
 
     for rule in rules:
-        assert {first_to_fit(connection, rules, {"name": example}) for example in rule.examples} == {rule}
+        assert rule.examples
+        assert all(first_to_fit(connection, rules, {"name": example}) is rule for example in rule.examples)
 
 
 NAMES = [
@@ -116,3 +117,9 @@ def test_a_bad_rule_names_its_file_and_cause(dumps, load, tmp_path, monkeypatch,
         load(write_trace(dumps / "t.json", [kernel("k", 1, 5)]))
 
     assert "mine.toml" in str(raised.value)
+
+
+def test_each_device_has_a_source_and_none_is_taken_for_a_slice_or_a_namesake(connection):
+    assert all(rule.source for rule in RULES.device)
+    for name in ("NVIDIA H100 80GB HBM3 MIG 1g.10gb", "NVIDIA H200 MIG 1g.18gb", "NVIDIA GB200", "NVIDIA A10G"):
+        assert first_to_fit(connection, RULES.device, {"name": name}) is None
