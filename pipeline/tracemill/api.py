@@ -229,7 +229,8 @@ class Lake:
     def chart(self, name: str, *runs: str) -> "Chart":
         """One of the report's charts.
 
-        Of one run: iterations, device_time, bandwidth, stragglers, ops, npu_cycles, npu_traffic, statistics.
+        Of one run: iterations, timeline, device_time, operators, roofline, bandwidth, stragglers, ops, npu_cycles,
+        npu_traffic, statistics.
         Of a reference and a target that were compared: sqnr, tradeoffs. Of a base and a new run: diff.
         """
         from tracemill.report.charts import one_chart
@@ -263,11 +264,13 @@ class Lake:
         merge: bool = False,
         rank: int | None = None,
         step: int | None = None,
+        critical_path: bool = False,
     ) -> list[Path]:
         """Write a run's traces as Chrome trace JSON, and return the files. See `tracemill export`."""
         from tracemill.analysis.export import export
 
-        return export(self.database, run, Path(output) if output else None, merge=merge, rank=rank, step=step)
+        path = Path(output) if output else None
+        return export(self.database, run, path, merge=merge, rank=rank, step=step, critical_path=critical_path)
 
     def remove(self, *runs: str) -> None:
         """Forget runs, with their comparisons, and free their space. The dumps are not touched."""

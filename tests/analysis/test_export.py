@@ -1,10 +1,12 @@
 import gzip
 import json
 from decimal import Decimal
+from itertools import pairwise
 
 import pytest
 
-from builders import SAMPLES, rows
+from builders import SAMPLES, rows, write_trace
+from report_lakes import training_step
 from simulated_ranks import write_ranks
 from tracemill import UsageError
 
@@ -46,7 +48,7 @@ def test_one_step_of_all_ranks_is_merged_on_one_clock_with_bandwidths(dumps, tmp
     assert [event["args"]["algbw (GB/s)"] for event in collectives] == [20, 20, 40]
     assert collectives[2]["args"]["busbw (GB/s)"] == pytest.approx(40 * 4 / 3)
     assert {event["name"] for event in events if "Step" in event["name"]} == {"ProfilerStep#1"}
-    assert len([event for event in events if event["ph"] == "X"]) == 3 * 5
+    assert len([event for event in events if event["ph"] == "X"]) == 3 * 6
 
 
 def test_ranks_go_to_a_file_each_and_dumps_are_never_overwritten(dumps, tmp_path, load, command):
@@ -58,3 +60,39 @@ def test_ranks_go_to_a_file_each_and_dumps_are_never_overwritten(dumps, tmp_path
     assert command("export", "synthetic_optrace").returncode == 1
     with pytest.raises(UsageError, match="never written to"):
         lake.export("dumps", dumps / "0.json", rank=0)
+
+
+@pytest.mark.parametrize(
+    ("options", "titles", "length_us"),
+    [
+        ({"merge": True}, ["rank 0", "rank 1"], 3000),
+        ({"merge": True, "step": 1}, ["rank 0", "rank 1"], 1000),
+        ({"rank": 1, "step": 2}, ["Critical path"], 1000),
+    ],
+)
+def test_the_critical_path_is_a_track_of_its_own_without_gaps(dumps, tmp_path, load, options, titles, length_us):
+    for rank in (0, 1):
+        write_trace(dumps / f"{rank}.json", [event for number in range(3) for event in training_step(number)], rank)
+
+    (path,) = load(dumps).export("dumps", tmp_path / "out.json", critical_path=True, **options)
+
+    events = json.loads(path.read_text(), parse_float=Decimal)["traceEvents"]
+    names = {event["pid"]: event["args"]["name"] for event in events if event["name"] == "process_name"}
+    tracks = {pid: name for pid, name in names.items() if "Critical path" in name}
+    assert [name.partition(":")[0] for name in tracks.values()] == titles
+    for pid in tracks:
+        segments = [event for event in events if event["pid"] == pid and event["ph"] == "X"]
+        assert all(one["ts"] + one["dur"] == after["ts"] for one, after in pairwise(segments))
+        assert sum(segment["dur"] for segment in segments) == length_us
+        assert all("kind" in segment["args"] for segment in segments)
+
+
+def test_an_exported_path_is_not_read_back_as_work(dumps, tmp_path, load, command):
+    write_trace(dumps / "a.json", [event for number in range(3) for event in training_step(number)])
+    load(dumps)
+
+    assert command("export", "dumps", "--critical-path", "-o", "out.json").returncode == 0
+
+    assert "Critical path" in (tmp_path / "out.json").read_text()
+    lake, ops = load(tmp_path / "out.json"), "SELECT place, op, self_ns FROM op_times WHERE run = '{}' ORDER BY ALL"
+    assert rows(lake, ops.format("out")) == rows(lake, ops.format("dumps"))

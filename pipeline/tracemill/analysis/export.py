@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from tracemill.analysis.path_track import path_events, prepare_paths
 from tracemill.errors import TracemillError, UsageError
 from tracemill.lake.database import Database, Row
 from tracemill.lake.manifest import file_name_for
@@ -55,7 +56,14 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 def export(
-    database: Database, run: str, output: Path | None, *, merge: bool, rank: int | None, step: int | None
+    database: Database,
+    run: str,
+    output: Path | None,
+    *,
+    merge: bool,
+    rank: int | None,
+    step: int | None,
+    critical_path: bool = False,
 ) -> list[Path]:
     """Write one file, or a folder with a file a trace; return the files."""
     with database.current():
@@ -75,11 +83,14 @@ def export(
         database.rows(_BANDWIDTHS, run)
         if step is not None:
             database.rows(_STEP, run, step)
+        if critical_path:
+            prepare_paths(database, run, [source["source_id"] for source in sources], step)
         for path, members in files.items():
             if len(files) > 1:
                 path.parent.mkdir(parents=True, exist_ok=True)
             with drafted(path) as draft, (gzip.open if path.suffix == ".gz" else open)(draft, "wb") as file:
-                file.writelines(text.encode() for text in _trace(database, run, members, step is not None))
+                texts = _trace(database, run, members, step is not None, critical_path)
+                file.writelines(text.encode() for text in texts)
     return list(files)
 
 
@@ -102,7 +113,7 @@ def _label(source: Row, sources: Sequence[Row]) -> str:
     return f"rank {source['rank']}" + ("" if is_alone else f" cycle {source['cycle']}")
 
 
-def _trace(database: Database, run: str, sources: list[Row], is_one_step: bool) -> Iterator[str]:
+def _trace(database: Database, run: str, sources: list[Row], is_one_step: bool, has_path: bool) -> Iterator[str]:
     is_merged = len(sources) > 1
     offsets = {
         row["source_id"]: row["offset_ns"]
@@ -128,7 +139,7 @@ def _trace(database: Database, run: str, sources: list[Row], is_one_step: bool) 
     sql = _EVENTS.format(selection="AND (source_id, event_id) IN (FROM export_step)" if is_one_step else "")
     for source in sources:
         label = _label(source, sources) if is_merged else None
-        for event in database.stream(sql, run, source["source_id"]):
+        for event in _events(database, sql, run, source["source_id"], has_path):
             if label:
                 processes.separate(event, label)
             if is_one_step and event["ph"] == "B" and event["dur_ns"] is not None:
@@ -137,6 +148,17 @@ def _trace(database: Database, run: str, sources: list[Row], is_one_step: bool) 
             separator = ",\n"
     yield from (f",\n{json.dumps(event)}" for event in processes.names())
     yield "\n]}\n"
+
+
+def _events(database: Database, sql: str, run: str, source_id: str, has_path: bool) -> Iterator[Row]:
+    # A thread's number counts too, since the path's thread has that of its process.
+    used: set[str] = set()
+    for event in database.stream(sql, run, source_id):
+        if has_path:
+            used.update((event["pid"], event["tid"]))
+        yield event
+    if has_path:
+        yield from path_events(database, source_id, used)
 
 
 class _Processes:

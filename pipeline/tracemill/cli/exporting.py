@@ -19,6 +19,9 @@ def export(
     merge: Annotated[bool, Option("--merge", help="Put all ranks in one file, with their clocks aligned.")] = False,
     rank: Annotated[int | None, Option(metavar="N", help="Only this rank.")] = None,
     step: Annotated[int | None, Option(metavar="N", help="Only this step, with the device work it launched.")] = None,
+    critical_path: Annotated[
+        bool, Option("--critical-path", help="Add a track with the critical path of each trace.")
+    ] = False,
     memory_limit: MemoryLimitOption = None,
     lake: LakeOption = None,
 ) -> None:
@@ -29,5 +32,5 @@ def export(
     from tracemill.cli.terminal import say
 
     with tracemill.open(lake, runs=[run], memory_limit=memory_limit) as opened:
-        for path in opened.export(run, output, merge=merge, rank=rank, step=step):
+        for path in opened.export(run, output, merge=merge, rank=rank, step=step, critical_path=critical_path):
             say(str(path))
