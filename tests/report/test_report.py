@@ -13,6 +13,9 @@ from tracemill.report import page
 
 CHARTS = [
     ("iterations", "gloo_2rank"),
+    ("timeline", "synthetic_nccl_4rank"),
+    ("operators", "cuda_h200"),
+    ("roofline", "cuda_h200"),
     ("device_time", "synthetic_nccl_4rank"),
     ("bandwidth", "gloo_2rank"),
     ("stragglers", "gloo_2rank"),
@@ -151,7 +154,8 @@ def test_run_ends_with_a_report_of_only_what_there_is(dumps, lake_path, command,
     assert "Report:" not in command("run", dumps, "--no-report").stderr
     assert not (lake_path / "report.html").exists()
     assert f"Report: {lake_path / 'report.html'}" in command("run", dumps).stderr
-    assert charts_in(lake_path / "report.html") == ["iterations", "device_time", "bandwidth", "ops"]
+    expected = ["iterations", "timeline", "device_time", "operators", "bandwidth", "ops"]
+    assert charts_in(lake_path / "report.html") == expected
     text = (lake_path / "report.html").read_text("utf-8")
     assert text.index("Findings") < text.index("<figure") < text.index("dumps/b.npy")
     assert str(tmp_path) not in text

@@ -44,10 +44,12 @@ def test_every_kind_of_chart_is_drawn_with_tooltips_and_sql(tmp_path, visit):
         tab = visit(lake.report())
 
     figures = tab.locator("figure").all()
-    assert len({figure.get_attribute("data-chart") for figure in figures}) == 11
+    assert len({figure.get_attribute("data-chart") for figure in figures}) == 14
     assert all(figure.locator(".role-mark path").count() and "SELECT" in figure.text_content() for figure in figures)
     assert "h.3.mlp.c_fc" in tab.locator("#findings li").first.inner_text()
     assert "wait caused (ms)" in tooltip_of(tab, tab.locator("[data-chart=stragglers] .role-mark path").first)
+    box = tab.locator("[data-chart=tradeoffs] .mark-text.role-mark text").first.bounding_box()
+    assert box["x"] + box["width"] < tab.locator("[data-chart=tradeoffs] .role-legend").first.bounding_box()["x"]
 
 
 def test_names_stay_text(tmp_path, visit):
@@ -56,6 +58,8 @@ def test_names_stay_text(tmp_path, visit):
         assert "<img" not in lake._repr_html_()
 
     assert HOSTILE in tooltip_of(tab, tab.locator("[data-chart=ops] .role-mark path[aria-label*=hacked]").first)
+    tip = tooltip_of(tab, tab.locator("[data-chart=timeline] .role-mark text", has_text="</script>").last)
+    assert HOSTILE in tip and "300 us" in tip and "undefined" not in tip
     assert tab.locator("figure[data-chart=sqnr], [data-chart=diff], [data-chart=statistics]").count() == 4
     assert HOSTILE in tab.title() and HOSTILE in tab.locator("#findings").inner_text()
     assert tab.locator("img, i, td b").count() == 0

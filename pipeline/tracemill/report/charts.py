@@ -1,14 +1,15 @@
 """Every kind of chart, and making them from a lake."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
 from tracemill.analysis.diff import diff
 from tracemill.errors import TracemillError, UsageError, unknown_name
-from tracemill.lake.database import Database
+from tracemill.lake.database import Database, Row
 from tracemill.lake.quoting import sql_text
-from tracemill.report import npu, precision, statistics, timing
+from tracemill.report import npu, operators, precision, roofline, statistics, timeline, timing
 from tracemill.report.changes import diff_chart
 from tracemill.report.chart import Chart, ChartKind
 
@@ -17,7 +18,10 @@ Subject = tuple[str, ...]
 
 RUN_CHARTS = (
     timing.ITERATIONS,
+    timeline.TIMELINE,
     timing.DEVICE_TIME,
+    operators.OPERATORS,
+    roofline.ROOFLINE,
     timing.BANDWIDTH,
     timing.STRAGGLERS,
     timing.OPS,
@@ -32,16 +36,19 @@ _KINDS = {kind.name: kind for kind in (*RUN_CHARTS, *COMPARISON_CHARTS)}
 
 def make_charts(database: Database, kind: ChartKind, subjects: Sequence[Subject]) -> dict[Subject, Chart]:
     """For each subject that has the data. One query serves them all, as planning one takes longer than running it."""
-    if not database.has_data_for(kind.sql, {run for subject in subjects for run in subject}):
+    if not database.has_data_for(kind.needs or kind.sql, {run for subject in subjects for run in subject}):
+        return {}
+    picked = database.rows(_sql(kind.pick, kind.keys, subjects)) if kind.pick else []
+    if kind.pick and not picked:
         return {}
     charts = {}
-    for subject, group in groupby(
-        database.rows(_sql(kind, subjects)), lambda row: tuple(row[key] for key in kind.keys)
-    ):
+    found = database.rows(_sql(kind.sql, kind.keys, subjects, picked))
+    for subject, group in groupby(found, lambda row: tuple(row[key] for key in kind.keys)):
         rows = list(group)
         drawing = kind.draw([{key: value for key, value in row.items() if key not in kind.keys} for row in rows])
         if drawing.rows:
-            charts[subject] = Chart(kind.name, kind.title, _sql(kind, [subject]), rows, drawing)
+            sql = _sql(kind.sql, kind.keys, [subject], [row for row in picked if (row["run"],) == subject])
+            charts[subject] = Chart(kind.name, kind.title, sql, rows, drawing)
     return charts
 
 
@@ -63,14 +70,30 @@ def one_chart(database: Database, name: str, runs: Subject) -> Chart:
         hint = (
             " Compare them first; time against error also needs their times." if count == 2 and name in _KINDS else ""
         )
+        if name == "roofline":
+            hint = " It needs matrix products, convolutions or attention, profiled with record_shapes=True."
         raise TracemillError(f"There is nothing to draw as '{name}' for {' and '.join(map(repr, runs))}.{hint}")
     return replace(chart, title=f"{chart.title}: {' against '.join(reversed(runs))}")
 
 
-def _sql(kind: ChartKind, subjects: Sequence[Subject]) -> str:
-    if len(kind.keys) == 1 and len(subjects) > 1:
-        return kind.sql.replace("{chosen}", f"{kind.keys[0]} IN ({', '.join(sql_text(run) for (run,) in subjects)})")
+def _sql(template: str, keys: tuple[str, ...], subjects: Sequence[Subject], picked: Sequence[Row] = ()) -> str:
+    parts = {
+        "chosen": _condition(keys, subjects),
+        "picked": ", ".join(f"({', '.join(map(_literal, row.values()))})" for row in picked),
+        "sources": f"source_id IN ({', '.join(sql_text(row['source_id']) for row in picked)})",
+    }
+    # In one pass, since a name may itself hold such a placeholder.
+    return re.sub(r"\{(chosen|picked|sources)\}", lambda found: parts[found[1]], template)
+
+
+def _condition(keys: tuple[str, ...], subjects: Sequence[Subject]) -> str:
+    if len(keys) == 1 and len(subjects) > 1:
+        return f"{keys[0]} IN ({', '.join(sql_text(run) for (run,) in subjects)})"
     conditions = [
-        " AND ".join(f"{k} = {sql_text(run)}" for k, run in zip(kind.keys, each, strict=True)) for each in subjects
+        " AND ".join(f"{key} = {sql_text(run)}" for key, run in zip(keys, each, strict=True)) for each in subjects
     ]
-    return kind.sql.replace("{chosen}", conditions[0] if len(conditions) == 1 else f"({' OR '.join(conditions)})")
+    return conditions[0] if len(conditions) == 1 else f"({' OR '.join(conditions)})"
+
+
+def _literal(value: str | int | None) -> str:
+    return "NULL" if value is None else sql_text(value) if isinstance(value, str) else f"{value:d}::BIGINT"

@@ -10,6 +10,25 @@ from tracemill.report.chart import Spec
 
 WIDTH, HEIGHT = 680, 240
 BLUE, ORANGE, GREEN, RED, GREY = "#3572b0", "#e69f00", "#009e73", "#cf2e2e", "#b4bcc6"
+PURPLE, SKY = "#c5a3dc", "#7cc4ee"
+# A family of kernels keeps its colour in every chart.
+FAMILY_COLOURS = {
+    "gemm": BLUE,
+    "attention": "#8c564b",
+    "convolution": "#7b4fa3",
+    "normalisation": SKY,
+    "softmax": "#e377c2",
+    "elementwise": "#9ccb6b",
+    "reduction": "#d55e00",
+    "pooling": "#17becf",
+    "indexing": "#e6d84a",
+    "optimizer": PURPLE,
+    "communication": ORANGE,
+    "copy": GREEN,
+    "fill": "#8fd9c4",
+    "other": "#6e7781",
+    "unknown": GREY,
+}
 FOUR_DIGITS = ",.4~r"
 WHOLE_NUMBERS = {"format": "d", "tickMinStep": 1}
 

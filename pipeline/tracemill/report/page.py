@@ -25,6 +25,9 @@ DEFAULT_NAME = "report.html"
 MOST_CHART_BYTES = 3_000_000
 MOST_CHARTED = 100
 _MOST_OPEN = 16
+# These charts take 30 to 150 kB each, so only the first few runs with traces get them.
+_DETAILED = ("timeline", "roofline")
+_MOST_DETAILED = 8
 _MOST_MARKERS = 10
 
 
@@ -45,8 +48,8 @@ class Section:
     lines: list[str] = field(default_factory=list)
     charts: list[Chart] = field(default_factory=list)
     tables: dict[str, Table] = field(default_factory=dict)
-    # For each chart that fits on the page, as JSON.
-    specs: list[str] = field(default_factory=list)
+    # By name, each chart that fits on the page, as JSON.
+    specs: dict[str, str] = field(default_factory=dict)
 
 
 def write_report(
@@ -74,6 +77,7 @@ def write_report(
             runs=Table.of(run_rows(database, names)),
             sections=sections,
             most_open=_MOST_OPEN,
+            most_detailed=_MOST_DETAILED if len(_traced(database, names)) > _MOST_DETAILED else None,
             uncharted=max(0, len(names) - MOST_CHARTED),
             problems=Table.of(problem_rows(database, names) if names else []),
             library=vega_script() if any(section.specs for section in sections) else None,
@@ -99,18 +103,28 @@ def _sections(
     sections = sorted(found, key=lambda section: order.get(section.run, -1))
     room = MOST_CHART_BYTES
     for section in sections:
-        # `<` is spelt out, so that no name can end the script that holds it.
-        specs = [json.dumps(chart.spec, separators=(",", ":")).replace("<", "\\u003c") for chart in section.charts]
-        # Escaping makes the SQL longer.
-        if (size := sum(map(len, specs)) + sum(len(chart.sql) * 5 // 4 for chart in section.charts)) <= room:
-            section.specs, room = specs, room - size
+        # A large timeline must not cost a run its other charts.
+        for is_detailed in (False, True):
+            charts = [chart for chart in section.charts if (chart.name in _DETAILED) == is_detailed]
+            # `<` is spelt out, so that no name can end the script that holds it.
+            specs = {c.name: json.dumps(c.spec, separators=(",", ":")).replace("<", "\\u003c") for c in charts}
+            # Escaping makes the SQL longer.
+            if (size := sum(map(len, specs.values())) + sum(len(chart.sql) * 5 // 4 for chart in charts)) <= room:
+                section.specs, room = section.specs | specs, room - size
     return [section for section in sections if section.lines or section.charts or section.tables]
+
+
+def _traced(database: Database, runs: list[str]) -> list[str]:
+    traced = {source.run for source in database.manifest.sources.values() if "trace_events" in source.tables}
+    return [run for run in runs if run in traced]
 
 
 def _run_sections(database: Database, runs: list[str], known: Sequence[RunSummary]) -> list[Section]:
     sections = {run: Section(run, run) for run in runs}
+    detailed = _traced(database, runs)[:_MOST_DETAILED]
     for kind in RUN_CHARTS:
-        for (run,), chart in make_charts(database, kind, [(run,) for run in runs]).items():
+        subjects = [(run,) for run in (detailed if kind.name in _DETAILED else runs)]
+        for (run,), chart in make_charts(database, kind, subjects).items():
             sections[run].charts.append(chart)
     for section in sections.values():
         section.charts = [chart for chart in section.charts if not _repeats(chart, section.charts)]

@@ -145,14 +145,17 @@ def _draw_tradeoffs(found: list[Row]) -> Drawing:
         note = "Ops that add much error and save little time are the ones to put back to higher precision."
     tooltips += [number("sqnr_db", "SQNR (dB)", ".1f"), number("added_error_db", "added error (dB)", ".1f")]
     title = "error that it adds (dB)" if error == "added_error_db" else "SQNR (dB), worst at the top"
-    position = {"x": across, "y": quantity(error, title=title, scale={"reverse": error == "sqnr_db", "padding": 14})}
+    position = {"x": across, "y": quantity(error, title=title, scale={"reverse": error == "sqnr_db", "padding": 26})}
     size = quantity(
         "time_share", title="share of the time", scale={"range": [30, 400]}, legend={"format": "%", "tickCount": 3}
     )
     points = mark("circle", position | {"size": size, "tooltip": known(rows, *tooltips)}, color=BLUE, opacity=0.65)
     if rows:
         max(rows, key=lambda row: row[error] * (-1 if error == "sqnr_db" else 1))["is_worst"] = True
-    worst = mark("text", position | {"text": category("op")}, "datum.is_worst", dy=-13, limit=260, fontWeight="bold")
+    # The name runs towards the middle, or it would reach into the legend or the axis.
+    side = {"expr": f"scale('x', datum.{time}) > width / 2 ? 'right' : 'left'"}
+    named = position | {"text": category("op")}
+    worst = mark("text", named, "datum.is_worst", align=side, dy=-17, limit=260, fontWeight="bold")
     return Drawing(canvas(points, worst, height=260), rows, note + part_shown(found, "the noisiest", "ops"))
 
 
