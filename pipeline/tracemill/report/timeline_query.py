@@ -65,7 +65,8 @@ host AS MATERIALIZED (
         FROM stg_spans
         ANTI JOIN stg_step_markers USING (source_id, event_id)
         ANTI JOIN stg_unknown_spans USING (source_id, event_id)
-        WHERE {{sources}} AND role IN ('operator', 'runtime', 'other')
+        -- ONNX Runtime's session spans would hide the nodes inside them.
+        WHERE {{sources}} AND role IN ('operator', 'runtime', 'other') AND category IS DISTINCT FROM 'Session'
         UNION ALL
         SELECT source_id, at_ns, least(until_ns, lead(at_ns) OVER (PARTITION BY source_id, pid, tid ORDER BY at_ns)),
             name, pid, tid, if(name IS NULL, NULL, 'ranges')
