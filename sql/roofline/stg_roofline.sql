@@ -44,5 +44,5 @@ SELECT
     if(place = 'device', time_ns, NULL) AS device_ns, time_ns, tflop_s, gb_s, device_name, peak_tflop_s, peak_gb_s,
     if(nearer_share <= 1, nearer_share, NULL) AS peak_share,
     CASE nearer_share WHEN compute_share THEN 'compute' WHEN memory_share THEN 'memory' END AS bound,
-    nearer_share > 1 AS is_above_peak, signatures
+    greatest(compute_share, memory_share) > 1 AS is_above_peak, signatures
 FROM shares;
