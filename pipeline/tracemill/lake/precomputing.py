@@ -10,6 +10,7 @@ from tracemill.errors import LakeError, TracemillError
 from tracemill.execution.choice import choose_executor, cores_per_task
 from tracemill.execution.workers import InProcess, Processes
 from tracemill.lake.binding import Definitions
+from tracemill.lake.catalog import behind
 from tracemill.lake.checksums import Verifier
 from tracemill.lake.database import Database
 from tracemill.lake.deriving import BATCH_BYTES, Deriver, batches_of
@@ -18,6 +19,8 @@ from tracemill.lake.views import View
 
 # A worker spends as long on starting and on planning as on the queries over this many bytes of traces.
 _SMALLEST_BATCH_BYTES = 64_000_000
+# What the summary and the report ask. Other tables wait until somebody needs them.
+_OF_EVERY_RUN = ("findings", "top_ops", "collective_summary", "device_time", "roofline")
 
 
 @dataclass(frozen=True)
@@ -65,4 +68,5 @@ def _fill(task: _Task) -> None:
 
 
 def _per_source(definitions: Definitions) -> list[View]:
-    return [view for view in definitions.views.values() if view.stored_per == "source"]
+    needed = behind(_OF_EVERY_RUN, definitions.views)
+    return [view for name, view in definitions.views.items() if view.stored_per == "source" and name in needed]
