@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from tracemill.analysis.tradeoffs import Tradeoff
     from tracemill.analysis.verdict import Fault, GateFailure, Suspect, TensorPair, Verdict
     from tracemill.api import Lake, open
+    from tracemill.capture.onnx_models import DumpResult, dump
     from tracemill.display.formats import QueryResult
     from tracemill.ingestion.command import ingest
     from tracemill.ingestion.outcome import Action, IngestResult, Outcome
@@ -53,6 +54,7 @@ __all__ = [
     "Diagnostic",
     "Diff",
     "Drawing",
+    "DumpResult",
     "FailedFile",
     "Fault",
     "Finding",
@@ -82,6 +84,7 @@ __all__ = [
     "VerifiedOps",
     "View",
     "check",
+    "dump",
     "ingest",
     "interrupt",
     "open",
@@ -112,6 +115,7 @@ _HOMES = {
     "analysis.tradeoffs": ("Tradeoff",),
     "analysis.verdict": ("Fault", "GateFailure", "Suspect", "TensorPair", "Verdict"),
     "api": ("Lake", "open"),
+    "capture.onnx_models": ("DumpResult", "dump"),
     "display.formats": ("QueryResult",),
     "ingestion.command": ("ingest",),
     "ingestion.outcome": ("Action", "IngestResult", "Outcome"),

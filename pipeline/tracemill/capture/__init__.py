@@ -8,15 +8,47 @@
 Each tool is also a Hugging Face callback: `Trainer(..., callbacks=[Profile("out", schedule)])`.
 """
 
+from importlib import import_module
 from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
-if find_spec("torch") is None:
-    raise ModuleNotFoundError("tracemill.capture needs PyTorch: install tracemill's `capture` extra.", name="torch")
-
-from tracemill.capture.layers import DumpLayers
-from tracemill.capture.profiling import Profile
 from tracemill.capture.settings import CaptureError, CaptureWarning, Schedule
-from tracemill.capture.statistics import LogStatistics
-from tracemill.capture.verification import VerifyOps
 
-__all__ = ["CaptureError", "CaptureWarning", "DumpLayers", "LogStatistics", "Profile", "Schedule", "VerifyOps"]
+if TYPE_CHECKING:
+    from tracemill.capture.layers import DumpLayers
+    from tracemill.capture.profiling import Profile
+    from tracemill.capture.sensitivity import measure_sensitivity
+    from tracemill.capture.statistics import LogStatistics
+    from tracemill.capture.verification import VerifyOps
+
+__all__ = [
+    "CaptureError",
+    "CaptureWarning",
+    "DumpLayers",
+    "LogStatistics",
+    "Profile",
+    "Schedule",
+    "VerifyOps",
+    "measure_sensitivity",
+]
+
+# Loaded on first use, since `onnx_models` must work without torch.
+_HOMES = {
+    "DumpLayers": "layers",
+    "LogStatistics": "statistics",
+    "Profile": "profiling",
+    "VerifyOps": "verification",
+    "measure_sensitivity": "sensitivity",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tracemill.capture' has no attribute {name!r}")
+    if find_spec("torch") is None:
+        raise ModuleNotFoundError("tracemill.capture needs PyTorch: install tracemill's `capture` extra.", name="torch")
+    return getattr(import_module(f"tracemill.capture.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import tracemill
-from tracemill.cli import checking, comparing, diffing, exploring, exporting, ingesting, reporting
+from tracemill.cli import checking, comparing, diffing, dumping, exploring, exporting, ingesting, reporting
 from tracemill.cli.pipes import quiet_when_closed
 from tracemill.errors import TracemillError, UsageError, with_flags
 
@@ -24,6 +24,7 @@ app = typer.Typer(
 for command in (
     ingesting.run,
     ingesting.ingest,
+    dumping.dump,
     comparing.compare,
     diffing.diff,
     reporting.report,

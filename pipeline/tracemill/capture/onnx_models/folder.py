@@ -1,0 +1,96 @@
+"""Fill a dump's folder. It is made beside its place and then moved, so that a failure leaves no half of a dump."""
+
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from tracemill.capture.onnx_models import Batch, DumpResult
+from tracemill.capture.onnx_models.inputs import load_batch
+from tracemill.capture.onnx_models.model import Model, runtime_errors
+from tracemill.capture.onnx_models.sensitivity import is_quantised, measure
+from tracemill.capture.onnx_models.tensors import write_tensors
+from tracemill.capture.onnx_models.timing import node_times, profile
+from tracemill.capture_records import SENSITIVITY_FILE
+from tracemill.errors import TracemillError, UsageError
+
+GRAPH_FILE = "graph.onnx"
+PROFILE_FILE = "profile.json"
+PRODUCER = "tracemill dump"
+
+_OWN_NAME = re.compile(rf"tensors|step_\d+|{GRAPH_FILE}|{PROFILE_FILE}|{SENSITIVITY_FILE}")
+
+
+def write_folder(
+    path: Path,
+    batches: Sequence[Batch],
+    output: Path,
+    reference_path: Path | None,
+    wants_sensitivity: bool,
+    runs: int,
+    threads: int | None,
+) -> DumpResult:
+    model, reference = Model(path), Model(reference_path) if reference_path else None
+    _check(model, reference, batches)
+    earlier = _earlier_dump(output)
+    output.absolute().parent.mkdir(parents=True, exist_ok=True)
+    notes, left_out, count, measured = [], set[str](), 0, 0
+    with tempfile.TemporaryDirectory(prefix=".dump-", dir=output if output.is_dir() else output.parent) as scratch:
+        folder = Path(scratch)
+        with runtime_errors(f"run {path}"):
+            events = profile(model, load_batch(batches[0], model), runs, threads)
+            for step, batch in enumerate(batches):
+                # A lone batch names no step, so that it pairs with a capture of any one step.
+                name = f"step_{step}" if len(batches) > 1 else "tensors"
+                count += write_tensors(model, load_batch(batch, model), folder / name, threads, left_out)
+        (folder / PROFILE_FILE).write_text(json.dumps(events))
+        graph = model.without_weights()
+        graph.producer_name = PRODUCER
+        (folder / GRAPH_FILE).write_bytes(graph.SerializeToString())
+        if left_out:
+            notes.append(f"Sequences, strings and 4-bit values are left out: {len(left_out)}, as '{min(left_out)}'.")
+        if wants_sensitivity and (reference or is_quantised(model)):
+            try:
+                heading, records = measure(model, reference, batches, node_times(events), runs, threads)
+            except TracemillError as error:
+                notes.append(f"The model's sensitivity was not measured. {error}")
+            else:
+                (folder / SENSITIVITY_FILE).write_bytes(msgspec.json.Encoder().encode_lines([heading, *records]))
+                measured = len(records)
+        output.mkdir(exist_ok=True)
+        for stale in earlier:
+            shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
+        for entry in folder.iterdir():
+            entry.rename(output / entry.name)
+    return DumpResult(output, len(batches), count, measured, tuple(notes))
+
+
+def _check(model: Model, reference: Model | None, batches: Sequence[Batch]) -> None:
+    """Find mistakes before any long work."""
+    if not batches:
+        raise UsageError("`inputs=` names no batch.")
+    for batch in batches:
+        load_batch(batch, model)
+    if reference:
+        load_batch(batches[0], reference)
+        if missing := set(model.outputs) - set(reference.outputs):
+            raise UsageError(f"{reference.path} has no output '{min(missing)}', so it is not what was quantised.")
+        if is_quantised(reference):
+            raise UsageError(f"{reference.path} is quantised, and `reference=` takes the float model.")
+
+
+def _earlier_dump(output: Path) -> list[Path]:
+    """What the new dump replaces. Files that `dump` did not write are never deleted."""
+    if output.exists() and not output.is_dir():
+        raise UsageError(f"{output} is a file, and `output=` takes a folder.")
+    entries = [entry for entry in output.glob("*") if _OWN_NAME.fullmatch(entry.name)]
+    if entries:
+        graph = output / GRAPH_FILE
+        with graph.open("rb") if graph.is_file() else tempfile.TemporaryFile() as file:
+            if PRODUCER.encode() not in file.read(64):
+                raise UsageError(f"{min(entries)} is in the way, and is not from an earlier dump. Name another folder.")
+    return entries
