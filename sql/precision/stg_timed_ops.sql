@@ -1,9 +1,10 @@
--- One row a run and op whose time can be set beside a tensor's error, with its mean time in one inference.
+-- One row per run and op whose time can be set beside a tensor's error, with its mean time in one inference.
+-- It is found by timed_name, which for a kernel that ONNX Runtime renamed is also that of its node.
 CREATE VIEW stg_timed_ops AS
-SELECT *, trim(regexp_replace(timed_op, '[^\pL\pN]+', '_', 'g'), '_') AS sanitised
+SELECT *, trim(regexp_replace(timed_name, '[^\pL\pN]+', '_', 'g'), '_') AS sanitised
 FROM (
     SELECT
-        run, op AS timed_op, module,
+        run, op AS timed_name, op AS timed_op, module,
         total_ns / calls AS time_ns,
         total_cycles / calls AS time_cycles,
         share,
@@ -22,5 +23,11 @@ FROM (
     -- A node that was handed to a device is timed there.
     QUALIFY row_number() OVER (PARTITION BY run, op ORDER BY place = 'device' DESC) = 1
     UNION ALL
-    SELECT run, 'nn.Module: ' || module, module, time_ns, NULL, share, false, NULL, NULL FROM module_times
+    SELECT run, 'nn.Module: ' || module, 'nn.Module: ' || module, module, time_ns, NULL, share, false, NULL, NULL
+    FROM module_times
+    UNION ALL
+    SELECT run, node, kernel, NULL, mean_ns, NULL, sum(own_share), false, NULL, NULL
+    FROM (SELECT *, unnest(kernels) AS op FROM stg_node_times WHERE NOT list_contains(kernels, node))
+    JOIN (SELECT run, op, share AS own_share FROM op_times WHERE place = 'host') USING (run, op)
+    GROUP BY run, node, kernel, mean_ns
 );

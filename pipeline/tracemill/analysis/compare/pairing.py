@@ -1,7 +1,7 @@
 """Decide which tensor of the target answers to which of the reference."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +10,9 @@ from tracemill.lake.tensors import StoredTensor
 
 _Key = tuple[str, int, int, int]
 _Spelling = Callable[[StoredTensor], str | None]
+
+# The aliases that an ONNX graph gives. They pair a tensor with one that has no such alias, so have rules of their own.
+_QUANTISED, _MODULE, _FOLDED = "quantised value", "module", "folded module"
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ def pair_tensors(
     free_references, free_targets = dict(enumerate(references)), dict(enumerate(targets))
     pairs = _mapped(free_references, free_targets, mapping, place)
     notes: dict[int, str] = {}
-    for rule, spell in _rules([*references, *targets]):
+    for rule, spell in _rules(references, targets):
         candidates = _grouped(free_targets.items(), spell, place)
         for key, own in _grouped(free_references.items(), spell, place).items():
             theirs = [targets[index] for index in candidates.get(key, [])]
@@ -46,6 +49,7 @@ def pair_tensors(
             elif theirs:
                 names = [references[index].name for index in own[:3]] + [target.name for target in theirs[:3]]
                 notes |= dict.fromkeys(own, f"the names {', '.join(names)} collide as '{key[0]}'; pair them with --map")
+    pairs |= _by_module(references, targets, free_references, free_targets, place)
     pairs |= {index: Pair(reference, (), note=notes.get(index)) for index, reference in free_references.items()}
     return [pairs[index] for index in sorted(pairs)] + [Pair(None, (target,)) for target in free_targets.values()]
 
@@ -93,15 +97,94 @@ def _by_rank(tensors: Iterable[StoredTensor]) -> tuple[StoredTensor, ...]:
     return tuple(sorted(tensors, key=lambda tensor: tensor.rank or 0))
 
 
-def _rules(tensors: Sequence[StoredTensor]) -> Iterator[tuple[str, _Spelling]]:
+def _rules(references: Sequence[StoredTensor], targets: Sequence[StoredTensor]) -> Iterator[tuple[str, _Spelling]]:
     """The ways to match, surest first: each has a name, and a way to spell a tensor."""
+    tensors = [*references, *targets]
+    if any(_alias(_QUANTISED)(tensor) for tensor in tensors):
+        yield _QUANTISED, _after_quantisation(references, targets)
     yield "name", _name
     # An alias is `kind:value`, and each kind is a rule, in the order in which a reader lists them.
     for kind in _alias_kinds(tensors):
-        yield kind, _alias(kind)
+        if kind not in (_QUANTISED, _MODULE, _FOLDED):
+            yield kind, _alias(kind)
     yield "sanitised name", _sanitised
     for suffix in ("_DequantizeLinear_Output", "_QuantizeLinear_Input"):
         yield "ONNX Runtime suffix", _without(suffix)
+
+
+def _after_quantisation(references: Sequence[StoredTensor], targets: Sequence[StoredTensor]) -> _Spelling:
+    """A tensor that only one side quantises pairs with its dequantised value, which is what the next op reads."""
+    shared = {tensor.name for tensor in references} & {tensor.name for tensor in targets}
+    spellings: dict[int, str] = {}
+    for own, other in ((references, targets), (targets, references)):
+        # Each reader may have a DequantizeLinear of its own, and all give the same values.
+        firsts: dict[str, str] = {}
+        for tensor in own:
+            for original in _alias_values(tensor, _QUANTISED):
+                if firsts.setdefault(original, tensor.name) == tensor.name and tensor.name not in shared:
+                    spellings[id(tensor)] = original
+        originals = {original for original, name in firsts.items() if name not in shared}
+        originals -= {original for tensor in other for original in _alias_values(tensor, _QUANTISED)}
+        spellings |= {id(tensor): tensor.name for tensor in other if tensor.name in originals}
+    return lambda tensor: spellings.get(id(tensor))
+
+
+def _by_module(
+    references: Sequence[StoredTensor],
+    targets: Sequence[StoredTensor],
+    free_references: dict[int, StoredTensor],
+    free_targets: dict[int, StoredTensor],
+    place: _Place,
+) -> dict[int, Pair]:
+    """Pair a PyTorch capture with its ONNX export, and take those tensors out of both sides."""
+    is_exported = [any(_alias(_MODULE)(tensor) for tensor in side) for side in (references, targets)]
+    if is_exported == [False, True]:
+        found = dict(_module_partners(references, free_targets, place))
+    elif is_exported == [True, False]:
+        # A parent that returns its child's tensor comes after it, and the child is the better name.
+        found = {theirs: own for own, theirs in reversed(list(_module_partners(targets, free_references, place)))}
+    else:
+        return {}
+    found = {own: theirs for own, theirs in found.items() if own in free_references and theirs in free_targets}
+    pairs = {own: Pair(free_references.pop(own), (targets[theirs],), _MODULE) for own, theirs in found.items()}
+    for theirs in set(found.values()):
+        del free_targets[theirs]
+    return pairs
+
+
+def _module_partners(
+    captured: Sequence[StoredTensor], exported: Mapping[int, StoredTensor], place: _Place
+) -> Iterator[tuple[int, int]]:
+    """A module's output pairs only where its shape singles it out on both sides."""
+
+    def key(module: str, tensor: StoredTensor) -> tuple[object, ...]:
+        return *place.key(module, tensor)[:3], tensor.shape
+
+    returned, folded = defaultdict(list), {}
+    for index, tensor in exported.items():
+        for module in _alias_values(tensor, _MODULE):
+            returned[key(module, tensor)].append(index)
+        folded |= {key(module, tensor): index for module in _alias_values(tensor, _FOLDED)}
+    paths = [tensor.name.partition("[")[0] for tensor in captured]
+    known = set(paths)
+    # The TorchScript exporter calls a module's second call `path_1`.
+    keys = [
+        key(f"{path}_{tensor.call}" if tensor.call and f"{path}_{tensor.call}" not in known else path, tensor)
+        for path, tensor in zip(paths, captured, strict=True)
+    ]
+    counts = Counter(keys)
+    for index, (tensor, own) in enumerate(zip(captured, keys, strict=True)):
+        if counts[own] == 1 and len(returned[own]) == 1:
+            yield index, returned[own][0]
+        # A convolution into which a batch norm was folded returns what that did. Its own output is gone.
+        elif index and keys[index - 1] in folded and own not in folded and not returned[own]:
+            is_sibling = paths[index].rpartition(".")[0] == paths[index - 1].rpartition(".")[0]
+            if is_sibling and tensor.shape == captured[index - 1].shape:
+                yield index, folded[keys[index - 1]]
+
+
+def _alias_values(tensor: StoredTensor, kind: str) -> list[str]:
+    return [alias.partition(":")[2] for alias in tensor.aliases if alias.startswith(f"{kind}:")]
 
 
 def _have_other_origins(reference: StoredTensor, target: StoredTensor) -> bool:

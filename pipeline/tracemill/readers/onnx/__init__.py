@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tracemill.errors import BadInputError
-from tracemill.readers.format import Bundle, Format, Refusal, Surroundings, by_folder
+from tracemill.readers.format import Bundle, Format, Refusal, Surroundings, by_folder, each_alone
 from tracemill.readers.json_text import is_json
+from tracemill.readers.onnx.models_nearby import with_models
 from tracemill.readers.onnx.wire import read_header, starts_like_tensor
 from tracemill.storage.files import HEAD_BYTES, InputFile, Probe
 
@@ -45,8 +46,18 @@ def _external_location(file: InputFile) -> str | None:
 
 
 TENSOR_PROTO = Format(
-    "onnx_tensor", _is_tensor_proto, "tracemill.readers.onnx.tensor_proto:read", version=2, bundle=_with_external_data
+    "onnx_tensor",
+    _is_tensor_proto,
+    "tracemill.readers.onnx.tensor_proto:read",
+    version=2,
+    bundle=with_models(_with_external_data),
 )
-POLYGRAPHY = Format("polygraphy", _is_polygraphy, "tracemill.readers.onnx.polygraphy:read")
+POLYGRAPHY = Format(
+    "polygraphy",
+    _is_polygraphy,
+    "tracemill.readers.onnx.polygraphy:read",
+    bundle=with_models(each_alone),
+    reads_links=False,
+)
 
 FORMATS: tuple[Format | Refusal, ...] = (TENSOR_PROTO, POLYGRAPHY)

@@ -1,4 +1,4 @@
-"""Walk the protobuf fields of a TensorProto without loading its values."""
+"""Walk the protobuf fields of a TensorProto or a model without loading their values."""
 
 import io
 from collections.abc import Iterator
@@ -60,9 +60,8 @@ def starts_like_tensor(head: bytes) -> bool:
     return False
 
 
-def fields(stream: IO[bytes], end: int) -> Iterator[Field]:
-    """The fields that begin before `end`. The caller may move the stream between them."""
-    position = 0
+def fields(stream: IO[bytes], end: int, position: int = 0) -> Iterator[Field]:
+    """The fields from `position` that begin before `end`. The caller may move the stream between them."""
     while position < end:
         tag, start = _varint_at(stream, position)
         number, wire_type = tag >> 3, tag & 7
@@ -109,14 +108,14 @@ def _note(header: Header, stream: IO[bytes], found: Field) -> None:
     elif found.number == DATA_LOCATION:
         header.is_external = _varint_at(stream, found.start)[0] == 1
     elif found.number == NAME:
-        header.name = _payload(stream, found).decode(errors="replace")
+        header.name = payload(stream, found).decode(errors="replace")
     elif found.number == EXTERNAL_DATA:
-        entry = io.BytesIO(_payload(stream, found))
-        parts = {part.number: _payload(entry, part).decode(errors="replace") for part in fields(entry, found.size)}
+        entry = io.BytesIO(payload(stream, found))
+        parts = {part.number: payload(entry, part).decode(errors="replace") for part in fields(entry, found.size)}
         header.external[parts.get(1, "")] = parts.get(2, "")
 
 
-def _payload(stream: IO[bytes], found: Field) -> bytes:
+def payload(stream: IO[bytes], found: Field) -> bytes:
     if found.size > MAX_TEXT_BYTES:
         raise BadInputError(f"a text field declares {found.size:,} bytes, over the limit of {MAX_TEXT_BYTES:,}")
     stream.seek(found.start)

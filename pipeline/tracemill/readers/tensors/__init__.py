@@ -1,6 +1,7 @@
 """Per-layer tensor dumps. The files of one kind in one folder are one source."""
 
 from tracemill.readers.format import Format, by_folder
+from tracemill.readers.onnx.models_nearby import with_models
 from tracemill.storage.files import Probe
 
 _NPY_MAGIC = b"\x93NUMPY"
@@ -28,7 +29,7 @@ NPY = Format(
     "npy",
     lambda probe: probe.head.startswith(_NPY_MAGIC),
     "tracemill.readers.tensors.npy:read_npy",
-    bundle=by_folder,
+    bundle=with_models(by_folder),
     suffixes=(".npy",),
     binary_suffixes=(".npy",),
     signatures=(_NPY_MAGIC,),
@@ -37,7 +38,7 @@ NPZ = Format(
     "npz",
     _is_npz,
     "tracemill.readers.tensors.npy:read_npz",
-    bundle=by_folder,
+    bundle=with_models(by_folder),
     suffixes=(".npz",),
     binary_suffixes=(".npz",),
     keeps_whole=_is_npz_and_no_archive,
@@ -46,7 +47,7 @@ SAFETENSORS = Format(
     "safetensors",
     _is_safetensors,
     "tracemill.readers.tensors.safetensors:read",
-    bundle=by_folder,
+    bundle=with_models(by_folder),
     suffixes=(".safetensors",),
     binary_suffixes=(".safetensors",),
 )

@@ -14,6 +14,8 @@ from tracemill.lake.manifest import printable
 from tracemill.lake.schema.tensors import TENSORS
 from tracemill.lake.values import Array, Quantisation, ValueWriter, storage_for, widen
 from tracemill.readers.format import Source
+from tracemill.readers.onnx.describing import Row, describe
+from tracemill.readers.onnx.models_nearby import is_model
 from tracemill.readers.sink import Sink
 from tracemill.readers.tensors.blocks import element_count
 from tracemill.storage.files import InputFile
@@ -64,6 +66,9 @@ class TensorWriter:
         self._file = source.files[0]
         self._ranks: set[int | None] = set()
         self._member_errors: list[str] = []
+        self._models = [file for file in source.side_files if is_model(file)]
+        # Only all the names tell which model fits, so beside a model the rows wait until the end.
+        self._waiting: list[Row] = []
 
     def __enter__(self) -> "TensorWriter":
         return self
@@ -71,6 +76,10 @@ class TensorWriter:
     def __exit__(self, error_type: object, *_: object) -> None:
         if error_type is None:
             self._values.finish()
+            if self._waiting:
+                describe(self._waiting, self._models, self._source.files[0].path.stem, self._sink)
+            for row in self._waiting:
+                self._sink.tables.add_row(TENSORS, row)
             if len(self._ranks) == 1:
                 (self._sink.rank,) = self._ranks
 
@@ -115,7 +124,10 @@ class TensorWriter:
         row = vars(tensor) | summary.columns() | (vars(quantisation) if quantisation else {})
         row |= {"tensor_id": self.count, "storage": storage, "value_offset": offset, "blocks": None}
         row |= {"name": printable(tensor.name), "file": printable(self._source.relative(self._file).as_posix())}
-        self._sink.tables.add_row(TENSORS, row)
+        if self._models:
+            self._waiting.append(row)
+        else:
+            self._sink.tables.add_row(TENSORS, row)
         self._ranks.add(tensor.rank)
         self.count += 1
 

@@ -1,0 +1,104 @@
+"""Add what a model's graph says to the rows of the tensors that were dumped from it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from tracemill.errors import BadInputError
+from tracemill.readers.onnx.graph import Graph, Node, read_graph
+from tracemill.readers.sink import Sink
+from tracemill.storage.files import InputFile
+
+Row = dict[str, Any]
+
+_CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
+# They read no values, so nothing is inherited through them.
+_SHAPE_OPS = ("Shape", "Size")
+# The TorchScript exporter's name for a weight into which it folded the batch norm that followed.
+_FOLDED_WEIGHT = "onnx::Conv_"
+# What a PyTorch capture calls the model itself.
+_ROOT = "<root>"
+
+
+def describe(rows: Sequence[Row], models: Sequence[InputFile], dump_stem: str, sink: Sink) -> None:
+    """Use the model that names most of the tensors, if it names over half of them."""
+    names, fits = {row["name"] for row in rows}, []
+    for file in models:
+        try:
+            with file.open() as stream:
+                graph = read_graph(stream, file.size)
+        except (BadInputError, OSError) as error:
+            sink.warn("unreadable_onnx_model", f"{file.path.name} describes no tensor: {error}")
+            continue
+        known = names & {*graph.inputs, *(name for node in graph.nodes for name in node.outputs)}
+        if 2 * len(known) > len(names):
+            # A quantised model has all the names of its float model, and more.
+            fits.append(((len(known), file.path.stem == dump_stem, -len(graph.nodes)), file, graph))
+    fits.sort(key=lambda fit: fit[0], reverse=True)
+    if rivals := [file for score, file, graph in fits[1:] if score == fits[0][0] and graph != fits[0][2]]:
+        both = f"{fits[0][1].path.name} and {rivals[0].path.name}"
+        sink.warn("ambiguous_onnx_model", f"{both} fit the dump equally, so neither is used; keep one beside it")
+    elif fits:
+        _, file, graph = fits[0]
+        sink.inform("described_by", file.path.name)
+        _Description(graph, names).apply(rows)
+
+
+class _Description:
+    def __init__(self, graph: Graph, dumped: set[str]) -> None:
+        self._graph = graph
+        self._makers = {name: node for node in graph.nodes for name in node.outputs}
+        self._readers: defaultdict[str, list[Node]] = defaultdict(list)
+        self._constants = set(graph.weights)
+        # For each tensor, the nearest dumped ones from which its values come.
+        self._feeders: dict[str, list[str]] = {}
+        for node in graph.nodes:
+            feeders: dict[str, None] = {}
+            for name in node.inputs if node.op_type not in _SHAPE_OPS else ():
+                self._readers[name].append(node)
+                is_activation = name in dumped and name not in self._constants
+                feeders |= dict.fromkeys([name] if is_activation else self._feeders.get(name, []))
+            self._feeders |= dict.fromkeys(node.outputs, list(feeders))
+            # If and Loop can read tensors that they do not list.
+            if self._constants.issuperset(node.inputs) and node.op_type not in ("If", "Loop"):
+                self._constants.update(node.outputs)
+
+    def apply(self, rows: Sequence[Row]) -> None:
+        order = {name: place for place, name in enumerate([*self._graph.inputs, *self._makers])}
+        has_no_order = all(row["seq"] is None for row in rows)
+        for row in rows:
+            if (name := row["name"]) in order:
+                row.update({key: value for key, value in self._labels(name).items() if row[key] is None})
+                row["seq"] = order[name] if has_no_order else row["seq"]
+
+    def _labels(self, name: str) -> Row:
+        if name not in self._makers:
+            return {"role": "input"}
+        labels: Row = {"op_type": self._makers[name].op_type, "role": "parameter" if name in self._constants else None}
+        # A tensor after quantisation stands for the one before, whose node and inputs it takes.
+        original = self._before_quantisation(name)
+        aliases = [f"quantised value:{original}"] if original != name else []
+        if maker := self._makers.get(original):
+            aliases += [f"node:{maker.name}"] if maker.name else []
+            if maker.op_type not in _CONVERSIONS and name not in self._constants:
+                labels["module"] = maker.modules[-1] if maker.modules else None
+                aliases += self._module_aliases(name, maker)
+        elif original != name:
+            labels["role"] = labels["role"] or "input"
+        return labels | {"inputs": self._feeders.get(original) or None, "aliases": aliases or None}
+
+    def _before_quantisation(self, name: str) -> str:
+        last = self._makers[name]
+        first = self._makers.get(last.inputs[0]) if last.op_type == "DequantizeLinear" and last.inputs else None
+        return first.inputs[0] if first and first.op_type == "QuantizeLinear" and first.inputs else name
+
+    def _module_aliases(self, name: str, maker: Node) -> list[str]:
+        """A module returns those of its tensors that are read outside it."""
+        readers = [node for node in self._readers[name] if node.op_type != "QuantizeLinear"]
+        is_output = name in self._graph.outputs
+        left = [path for path in maker.modules if is_output or any(path not in node.modules for node in readers)]
+        aliases = [f"module:{path}" for path in [*left, *([_ROOT] if is_output else [])]]
+        is_folded = maker.op_type == "Conv" and any(each.startswith(_FOLDED_WEIGHT) for each in maker.inputs)
+        if is_folded and left and left[-1] == maker.modules[-1]:
+            aliases[len(left) - 1] = f"folded module:{left[-1]}"
+        return aliases
