@@ -34,7 +34,7 @@ def walk(package):
             found.ispkg and walk(module)
 sys.modules["torch"] = None
 walk(tracemill)
-import tracemill.capture
+from tracemill.capture import DumpLayers
 """
     error = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
 

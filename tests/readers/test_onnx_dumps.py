@@ -60,7 +60,8 @@ def test_every_type_that_onnx_wrote_is_read_from_either_field(dumps, load):
             assert values.dtype.name == dtype
         assert values.tolist() == ([[0, 1, 1], [1, 1, 1]] if dtype == "bool" else expected), name
     assert lake.tensor("dumps", "external").tolist() == [1.5, -2]
-    assert rows(lake, "SELECT status, path LIKE '%model.onnx' FROM sources ORDER BY 1") == [("ok", 0), ("skipped", 1)]
+    assert rows(lake, "SELECT status FROM sources") == [("ok",)]
+    assert rows(lake, "SELECT count(*) FROM diagnostics WHERE code = 'unrelated_onnx_model'") == [(1,)]
 
 
 def test_tensor_protos_in_other_spellings_and_with_damage(dumps, load):

@@ -160,7 +160,8 @@ def _module_partners(
     def key(module: str, tensor: StoredTensor) -> tuple[object, ...]:
         return *place.key(module, tensor)[:3], tensor.shape
 
-    returned, folded = defaultdict(list), {}
+    returned = defaultdict(list)
+    folded: dict[tuple[object, ...], int] = {}
     for index, tensor in exported.items():
         for module in _alias_values(tensor, _MODULE):
             returned[key(module, tensor)].append(index)

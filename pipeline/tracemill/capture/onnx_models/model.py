@@ -30,6 +30,7 @@ class Model:
         if not graph.node:
             raise UsageError(f"{path} is not an ONNX model: it has no nodes.")
         self.path = path
+        self._data_folder = _follow_links(path, graph)
         self.weights = {tensor.name: tensor for tensor in graph.initializer}
         self.sparse_weights = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
         self.constants = {*self.weights, *self.sparse_weights}
@@ -57,7 +58,7 @@ class Model:
         # Loading external data fills in the tensor, which must stay small.
         copy = onnx.TensorProto()
         copy.CopyFrom(tensor)
-        return numpy_helper.to_array(copy, str(self.path.parent))
+        return numpy_helper.to_array(copy, self._data_folder)
 
     def with_graph(self, nodes: Sequence[Any], inputs: Iterable[Any], outputs: Iterable[str]) -> Any:
         """A model of these nodes, with those of this model's weights that they read."""
@@ -101,8 +102,7 @@ class Model:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         # One live tensor would keep its session's whole arena alive.
         options.enable_cpu_mem_arena = False
-        folder = str(self.path.parent.absolute())
-        options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", self._data_folder)
         return onnxruntime.InferenceSession(proto.SerializeToString(), options, providers=["CPUExecutionProvider"])
 
     def _in_execution_order(self) -> list[Any]:
@@ -142,6 +142,22 @@ def runtime_errors(doing: str) -> Iterator[None]:
         if not is_theirs:
             raise
         raise TracemillError(f"ONNX Runtime could not {doing}: {str(error).strip()}") from None
+
+
+def _follow_links(path: Path, graph: Any) -> str:
+    """The folder of the external data. In a model hub's cache, the model and its data are links into one folder.
+
+    ONNX Runtime allows that for a model that it opens itself. Graphs made in memory must name the real files.
+    """
+    real_folder = path.resolve().parent
+    tensors = [*graph.initializer, *(attribute.t for node in graph.node for attribute in node.attribute)]
+    entries = [entry for tensor in tensors for entry in tensor.external_data if entry.key == "location"]
+    files = [(path.parent / entry.value).resolve() for entry in entries]
+    if not all(file.is_relative_to(real_folder) for file in files):
+        return str(path.parent.absolute())
+    for entry, file in zip(entries, files, strict=True):
+        entry.value = file.relative_to(real_folder).as_posix()
+    return str(real_folder)
 
 
 def _options(threads: int | None) -> Any:

@@ -53,8 +53,8 @@ def scan(
         for switch in layer.switches:
             owners[switch].append(index)
     groups = defaultdict(set)
-    for switch, indices in owners.items():
-        groups[tuple(indices)].add(switch)
+    for switch, own_layers in owners.items():
+        groups[tuple(own_layers)].add(switch)
     local = [Noise() for _ in graph.layers]
     at_output = {indices: Noise() for indices in groups}
     watched = list(dict.fromkeys([*model.outputs, *(layer.output for layer in graph.layers)]))

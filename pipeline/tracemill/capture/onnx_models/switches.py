@@ -1,4 +1,4 @@
-"""A graph in which each source of quantisation error can be turned on by an input, so that one session serves a scan."""
+"""A graph in which an input turns on each source of quantisation error, so that one session serves a scan."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -25,7 +25,7 @@ Event = dict[str, Any]
 
 
 def profile(model: Model, feed: Feed, runs: int, threads: int | None) -> list[Event]:
-    """ONNX Runtime's own events, without the warm-up. A kernel's `node` argument names its node, where that is known."""
+    """ONNX Runtime's own events, without the warm-up. A kernel's argument `node` names its node, if known."""
     with tempfile.TemporaryDirectory() as scratch:
         session = model.session(threads, Path(scratch) / "profile")
         try:

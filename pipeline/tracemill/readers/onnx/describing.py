@@ -34,6 +34,8 @@ def describe(rows: Sequence[Row], models: Sequence[InputFile], dump_stem: str, s
         if 2 * len(known) > len(names):
             # A quantised model has all the names of its float model, and more.
             fits.append(((len(known), file.path.stem == dump_stem, -len(graph.nodes)), file, graph))
+        else:
+            sink.inform("unrelated_onnx_model", f"{file.path.name} names too few of the tensors, and is not used")
     fits.sort(key=lambda fit: fit[0], reverse=True)
     if rivals := [file for score, file, graph in fits[1:] if score == fits[0][0] and graph != fits[0][2]]:
         both = f"{fits[0][1].path.name} and {rivals[0].path.name}"
@@ -58,7 +60,7 @@ class _Description:
                 self._readers[name].append(node)
                 is_activation = name in dumped and name not in self._constants
                 feeders |= dict.fromkeys([name] if is_activation else self._feeders.get(name, []))
-            self._feeders |= dict.fromkeys(node.outputs, list(feeders))
+            self._feeders |= {name: list(feeders) for name in node.outputs}
             # If and Loop can read tensors that they do not list.
             if self._constants.issuperset(node.inputs) and node.op_type not in ("If", "Loop"):
                 self._constants.update(node.outputs)
