@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tracemill.analysis.comparisons import Comparison
     from tracemill.analysis.diff import Diff, IterationChange, Spread
     from tracemill.analysis.findings import Finding
+    from tracemill.analysis.plan import KeptLayer, Plan
     from tracemill.analysis.runs import run_names
     from tracemill.analysis.summary import (
         CollectiveTime,
@@ -62,12 +63,14 @@ __all__ = [
     "IngestResult",
     "IterationChange",
     "IterationTime",
+    "KeptLayer",
     "Lake",
     "LakeError",
     "LoggedStatistics",
     "NpuInference",
     "OpTime",
     "Outcome",
+    "Plan",
     "Problem",
     "QueryError",
     "QueryResult",
@@ -101,6 +104,7 @@ _HOMES = {
     "analysis.comparisons": ("Comparison",),
     "analysis.diff": ("Diff", "IterationChange", "Spread"),
     "analysis.findings": ("Finding",),
+    "analysis.plan": ("KeptLayer", "Plan"),
     "analysis.runs": ("run_names",),
     "analysis.summary": (
         "CollectiveTime",

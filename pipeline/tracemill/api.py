@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from tracemill.analysis.comparisons import Comparison
     from tracemill.analysis.diff import Diff
     from tracemill.analysis.findings import Finding
+    from tracemill.analysis.plan import Plan
     from tracemill.analysis.summary import RunSummary
     from tracemill.analysis.tradeoffs import Tradeoff
     from tracemill.analysis.verdict import Verdict
@@ -200,6 +201,28 @@ class Lake:
         from tracemill.analysis.tradeoffs import tradeoffs_of
 
         return tradeoffs_of(self.database, reference, target)
+
+    def plan(
+        self,
+        reference: str,
+        target: str,
+        *,
+        keep: int | None = None,
+        min_sqnr: float | None = None,
+        max_slowdown: float | None = None,
+    ) -> "Plan":
+        """The layers of a quantised model to keep in high precision, for one of three goals.
+
+        `keep` is a number of layers, `min_sqnr` the output's SQNR in dB, and `max_slowdown` a percentage of the
+        target's time. The runs are compared first, unless they have been.
+        """
+        from tracemill.analysis.plan import Goal, plan, require_sensitivity
+
+        goal = Goal(keep, min_sqnr, max_slowdown)
+        require_sensitivity(self.database, reference, target)
+        if not any((c.reference, c.target) == (reference, target) for c in self.database.manifest.comparisons):
+            self.store_comparison(reference, target)
+        return plan(self.database, reference, target, goal)
 
     def tensor(
         self,

@@ -9,10 +9,8 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import save_file
 
-from tracemill.capture_records import Heading
 
-
-def write_lines(path: Path, heading: Heading, rows: Iterable[msgspec.Struct]) -> None:
+def write_lines(path: Path, heading: msgspec.Struct, rows: Iterable[msgspec.Struct]) -> None:
     with path.open("wb") as file:
         file.write(msgspec.json.encode(heading) + b"\n")
         for row in rows:

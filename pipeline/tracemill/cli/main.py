@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import tracemill
-from tracemill.cli import checking, comparing, diffing, dumping, exploring, exporting, ingesting, reporting
+from tracemill.cli import checking, comparing, diffing, dumping, exploring, exporting, ingesting, planning, reporting
 from tracemill.cli.pipes import quiet_when_closed
 from tracemill.errors import TracemillError, UsageError, with_flags
 
@@ -26,6 +26,7 @@ for command in (
     ingesting.ingest,
     dumping.dump,
     comparing.compare,
+    planning.plan,
     diffing.diff,
     reporting.report,
     exporting.export,

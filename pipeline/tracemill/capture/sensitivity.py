@@ -1,0 +1,221 @@
+"""Measure how much noise each quantised layer adds at a model's output, and what it saves in time.
+
+A layer's local error e, on exact inputs, reaches the output as J e. For a random v of signs, the mean of (v . J e)^2 is
+the energy of that, and one backward pass from v gives this product for every layer at once.
+"""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map_only
+
+from tracemill.capture.files import write_lines
+from tracemill.capture.layer_times import Forward, median_times
+from tracemill.capture.layers import DumpLayers
+from tracemill.capture.modules import ROOT, Patterns, plain_values, select_modules, tensors_in
+from tracemill.capture.settings import CaptureError, Schedule
+from tracemill.capture_records import SENSITIVITY_FILE, Sensitivity, SensitivityHeading
+
+Modules = dict[str, torch.nn.Module]
+
+_COMPUTING_DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+_MAIN_OUTPUTS = ("[logits]", "[last_hidden_state]")
+
+
+def measure_sensitivity(
+    reference: torch.nn.Module,
+    quantised: torch.nn.Module,
+    inputs: Iterable[Any],
+    output: str | os.PathLike[str],
+    *,
+    forward: Forward | None = None,
+    probes: int = 8,
+    include: Patterns = "*",
+    exclude: Patterns = (),
+) -> None:
+    """Write the runs `output/reference` and `output/quantised`, for `tracemill plan`.
+
+    `inputs` holds batches: each a tensor, a tuple of arguments or a dict of keywords. `forward(model, batch)` can take
+    the place of that call, and returns the outputs that matter. Each batch costs `probes` backward passes.
+    """
+    batches = [inputs] if isinstance(inputs, torch.Tensor | Mapping) else list(inputs)
+    if not batches or probes < 1:
+        raise CaptureError("Give at least one batch of inputs, and at least one probe.")
+    call = forward or _call
+    exact, rough = _paired_layers(reference, quantised, include, exclude)
+    with _evaluating(reference, quantised), torch.inference_mode(False), torch.no_grad():
+        energies = _Energies(exact, rough)
+        for batch in batches:
+            energies.add(partial(call, reference, batch), _outputs(call(quantised, batch)), probes)
+        paths = [path for path, error in energies.local_errors.items() if error]
+        if not paths:
+            raise CaptureError("No layer of the quantised model differs from the reference's on these inputs.")
+        reference_ns, reference_times = median_times(reference, {p: exact[p] for p in paths}, call, batches[0])
+        target_ns, target_times = median_times(quantised, {p: rough[p] for p in paths}, call, batches[0])
+        for name, model in (("reference", reference), ("quantised", quantised)):
+            with DumpLayers(Path(output, name), Schedule(), model) as dump, dump.step():
+                call(model, batches[0])
+    heading = SensitivityHeading(
+        kind="sensitivity",
+        method="local error times gradient",
+        output_noise=energies.output_error / energies.output,
+        reference_ns=reference_ns,
+        target_ns=target_ns,
+    )
+    layers = (
+        Sensitivity(
+            op=path,
+            module=path,
+            op_type=type(exact[path]).__name__,
+            local_noise=energies.local_errors[path] / energies.locals[path] if energies.locals[path] else None,
+            output_noise=energies.added[path] / energies.output,
+            reference_ns=reference_times.get(path),
+            target_ns=target_times.get(path),
+        )
+        for path in paths
+    )
+    write_lines(Path(output, "quantised", SENSITIVITY_FILE), heading, layers)
+
+
+class _Energies:
+    """Sums of squares over the batches."""
+
+    def __init__(self, exact: Modules, rough: Modules) -> None:
+        self._exact, self._rough = exact, rough
+        self.output = self.output_error = 0.0
+        self.locals: defaultdict[str, float] = defaultdict(float)
+        self.local_errors: defaultdict[str, float] = defaultdict(float)
+        self.added: defaultdict[str, float] = defaultdict(float)
+        self._signs = torch.Generator().manual_seed(0)
+        self._rough_results: dict[str, torch.Tensor | None] = {}
+        # A layer's result gains its error times these zeros, whose gradients are then the wanted products.
+        self._gates: dict[tuple[str, int], torch.Tensor] = {}
+        self._samples = 1
+
+    def add(self, run_reference: Callable[[], object], rough_outputs: list[torch.Tensor], probes: int) -> None:
+        self._gates, self._samples = {}, len(rough_outputs[0]) if rough_outputs[0].dim() else 1
+        with ExitStack() as hooks, torch.enable_grad():
+            for path, module in self._exact.items():
+                hooks.enter_context(module.register_forward_pre_hook(partial(self._before, path), with_kwargs=True))
+                hooks.enter_context(module.register_forward_hook(partial(self._after, path)))
+            outputs = _outputs(run_reference())
+        if [each.shape for each in outputs] != [each.shape for each in rough_outputs]:
+            raise CaptureError("The two models' outputs differ in shape. Choose among them with `forward=`.")
+        self.output += sum(map(_energy, outputs))
+        self.output_error += sum(
+            _energy(rough.to(own) - own) for own, rough in zip(outputs, rough_outputs, strict=True)
+        )
+        if not (self.output > 0 and math.isfinite(self.output + self.output_error)):
+            raise CaptureError("An output is all zero, or has NaN or infinity. `tracemill compare` can find the cause.")
+        reached = [each for each in outputs if each.requires_grad]
+        if self._gates and not reached:
+            raise CaptureError("No gradient reaches the output. Does the model's forward pass use torch.no_grad?")
+        for _ in range(probes if self._gates else 0):
+            signs = [(torch.randint(2, each.shape, generator=self._signs) * 2 - 1).to(each) for each in reached]
+            products = torch.autograd.grad(
+                reached, [*self._gates.values()], signs, retain_graph=True, allow_unused=True
+            )
+            for (path, _), product in zip(self._gates, products, strict=True):
+                self.added[path] += 0 if product is None else _energy(product) / probes
+
+    def _before(self, path: str, _: torch.nn.Module, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        """Before the exact layer, which may work in place."""
+        layer = self._rough[path]
+        given = tree_map_only(torch.Tensor, lambda tensor: tensor.detach().clone(), (arguments, keywords))
+        try:
+            with torch.no_grad():
+                arguments, keywords = _as_taken_by(layer, given)
+                self._rough_results[path] = _first_float(layer(*arguments, **keywords))
+        except (RuntimeError, TypeError) as error:
+            raise CaptureError(
+                f"The quantised {path} cannot run on the reference's inputs: {str(error).splitlines()[0][:200]}. "
+                "For a statically quantised model, give its fake-quantised form."
+            ) from error
+
+    def _after(self, path: str, _: torch.nn.Module, __: object, result: Any) -> Any:
+        own, rough = _first_float(result), self._rough_results.pop(path)
+        if own is None or rough is None or own.shape != rough.shape:
+            return None
+        # A mask's infinities are no error.
+        error = (rough.to(own) - own.detach()).nan_to_num(0, 0, 0)
+        self.locals[path] += _energy(own.detach().nan_to_num(0, 0, 0))
+        self.local_errors[path] += (energy := _energy(error))
+        if not energy:
+            return None
+        # Samples do not mix, so a gate for each gives that many independent estimates.
+        count = self._samples if own.dim() and len(own) == self._samples else 1
+        gate = self._gates.setdefault((path, count), own.new_zeros(count, requires_grad=True))
+        gated = own + gate.view([count, *[1] * own.dim()][: own.dim()]) * error
+        return tree_map_only(torch.Tensor, lambda tensor: gated if tensor is own else tensor, result)
+
+
+def _paired_layers(
+    reference: torch.nn.Module, quantised: torch.nn.Module, include: Patterns, exclude: Patterns
+) -> tuple[Modules, Modules]:
+    """The innermost modules that both models have. Attention that uses its children's weights itself is one."""
+    exact, rough = select_modules(reference), select_modules(quantised)
+    shared = [path for path in exact if path in rough]
+    whole = tuple(f"{path}." for path in shared if type(exact[path]) is torch.nn.MultiheadAttention)
+    shared = [path for path in shared if not path.startswith(whole)]
+    parents = {path.rpartition(".")[0] or ROOT for path in shared if path != ROOT}
+    chosen = select_modules(reference, include, exclude)
+    paths = [path for path in shared if path not in parents and path in chosen and exact[path] is not rough[path]]
+    for path in paths:
+        if isinstance(rough[path], torch.nn.Identity) and not isinstance(
+            exact[path], torch.nn.Identity | torch.nn.Dropout
+        ):
+            raise CaptureError(f"{path} was fused away in the quantised model. Fuse the reference in the same way.")
+    return {path: exact[path] for path in paths}, {path: rough[path] for path in paths}
+
+
+def _call(model: torch.nn.Module, batch: Any) -> object:
+    batch = _as_taken_by(model, dict(batch) if isinstance(batch, Mapping) else batch)
+    return (
+        model(**batch)
+        if isinstance(batch, dict)
+        else model(*batch)
+        if isinstance(batch, tuple | list)
+        else model(batch)
+    )
+
+
+def _as_taken_by(module: torch.nn.Module, values: Any) -> Any:
+    """With floats in the dtype of a half-precision module's weights."""
+    dtype = next((weight.dtype for weight in module.parameters() if weight.dtype in _COMPUTING_DTYPES), None)
+    return tree_map_only(torch.Tensor, lambda t: t.to(dtype) if dtype and t.is_floating_point() else t, values)
+
+
+def _outputs(result: object) -> list[torch.Tensor]:
+    floats = {name: tensor for name, tensor in tensors_in(result) if tensor.is_floating_point()}
+    if not floats:
+        raise CaptureError("The model returns no float tensor. Choose what to judge it by with `forward=`.")
+    return next(([floats[name]] for name in _MAIN_OUTPUTS if name in floats), list(floats.values()))
+
+
+def _first_float(result: object) -> torch.Tensor | None:
+    tensors = (plain_values(t) if t.is_quantized else t for _, t in tensors_in(result))
+    return next((tensor for tensor in tensors if tensor is not None and tensor.is_floating_point()), None)
+
+
+def _energy(tensor: torch.Tensor) -> float:
+    return float(torch.linalg.vector_norm(tensor.detach(), dtype=torch.promote_types(tensor.dtype, torch.float32))) ** 2
+
+
+@contextmanager
+def _evaluating(*models: torch.nn.Module) -> Iterator[None]:
+    """Dropout would differ between the two."""
+    were_training = [module for model in models for module in model.modules() if module.training]
+    try:
+        for module in were_training:
+            module.training = False
+        yield
+    finally:
+        for module in were_training:
+            module.training = True

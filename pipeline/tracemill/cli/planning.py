@@ -1,0 +1,39 @@
+"""The `plan` command."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import tracemill
+from tracemill.cli.completion import run_names
+from tracemill.cli.options import FormatOption, LakeOption, MemoryLimitOption, OutputOption
+
+
+def plan(
+    reference: Annotated[str, Argument(help="The run of the model in high precision.", autocompletion=run_names)],
+    target: Annotated[str, Argument(help="The run of the quantised model.", autocompletion=run_names)],
+    keep: Annotated[int | None, Option(metavar="N", help="The N layers that restore most accuracy.")] = None,
+    min_sqnr: Annotated[
+        float | None, Option(metavar="DB", help="The layers that reach this output SQNR for the least time.")
+    ] = None,
+    max_slowdown: Annotated[
+        float | None,
+        Option(metavar="PERCENT", help="The best output SQNR within this much more time than the target's."),
+    ] = None,
+    output_format: FormatOption = None,
+    output: OutputOption = None,
+    memory_limit: MemoryLimitOption = None,
+    lake: LakeOption = None,
+) -> None:
+    """List the layers to keep in high precision, with the predicted quality and time.
+
+    Example: tracemill plan minilm_fp32 minilm_int8 --keep 6
+    """
+    from tracemill.cli.output import write_query
+    from tracemill.cli.terminal import tell
+
+    with tracemill.open(lake, runs=[reference, target], memory_limit=memory_limit) as opened:
+        result = opened.plan(reference, target, keep=keep, min_sqnr=min_sqnr, max_slowdown=max_slowdown)
+        write_query(opened, *result.query(), output_format, output)
+    for line in result.describe():
+        tell(line)
