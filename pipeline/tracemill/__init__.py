@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from tracemill.analysis.compare.mapping import read_mapping
     from tracemill.analysis.compare.options import DEFAULT_ATOL, DEFAULT_RTOL, PRECISIONS, CompareOptions
     from tracemill.analysis.comparisons import Comparison
-    from tracemill.analysis.diff import Diff, IterationChange, Spread
+    from tracemill.analysis.diff import Diff, IterationChange, MainChange, Spread
     from tracemill.analysis.findings import Finding
     from tracemill.analysis.plan import KeptLayer, Plan
     from tracemill.analysis.runs import run_names
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         IterationTime,
         LoggedStatistics,
         NpuInference,
+        OperatorTime,
         OpTime,
         RunSummary,
         TensorCounts,
@@ -67,8 +68,10 @@ __all__ = [
     "Lake",
     "LakeError",
     "LoggedStatistics",
+    "MainChange",
     "NpuInference",
     "OpTime",
+    "OperatorTime",
     "Outcome",
     "Plan",
     "Problem",
@@ -102,7 +105,7 @@ _HOMES = {
     "analysis.compare.mapping": ("read_mapping",),
     "analysis.compare.options": ("DEFAULT_ATOL", "DEFAULT_RTOL", "PRECISIONS", "CompareOptions"),
     "analysis.comparisons": ("Comparison",),
-    "analysis.diff": ("Diff", "IterationChange", "Spread"),
+    "analysis.diff": ("Diff", "IterationChange", "MainChange", "Spread"),
     "analysis.findings": ("Finding",),
     "analysis.plan": ("KeptLayer", "Plan"),
     "analysis.runs": ("run_names",),
@@ -112,6 +115,7 @@ _HOMES = {
         "LoggedStatistics",
         "NpuInference",
         "OpTime",
+        "OperatorTime",
         "RunSummary",
         "TensorCounts",
         "VerifiedOps",

@@ -32,7 +32,7 @@ def test_every_column_is_described_and_no_sum_is_128_bits_wide(empty_lake, name)
 def test_every_view_is_described_and_named_as_its_file():
     for name, view in all_views().items():
         assert view.description.startswith("One row" * (view.topic != "findings")) and view.description, name
-        assert view.statement.startswith(f"CREATE OR REPLACE VIEW {name} AS")
+        assert view.statement.startswith(f"CREATE OR REPLACE VIEW {name} ")
 
 
 def test_the_reference_pages_are_current():

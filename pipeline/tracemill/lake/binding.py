@@ -1,4 +1,4 @@
-"""Create, on one connection, just the views that a query needs. Creating them all takes seconds."""
+"""Create, on one connection, just the views that a query needs."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,12 +8,13 @@ from pathlib import Path
 import duckdb
 
 from tracemill.errors import DamageError, UsageError
-from tracemill.lake.catalog import Views, without_derived_tables
+from tracemill.lake.catalog import Views
 from tracemill.lake.checksums import Verifier
+from tracemill.lake.flattening import flattened
 from tracemill.lake.pruning import pruned
 from tracemill.lake.scope import Scope
 from tracemill.lake.script import RAW_RELATIONS, raw_relation, variables
-from tracemill.lake.views import FINDING_PREFIX, View
+from tracemill.lake.views import DEFERRED, FINDING_PREFIX, View
 
 # Gives a query that reads a view's derived table; None if the view must be computed.
 Lookup = Callable[[View, Scope], str | None]
@@ -52,7 +53,7 @@ class Binder:
             elif name in self._macros:
                 statements[name] = self._macros[name]
             elif (view := views.get(name)) and lookup and view.stored_per and (stored := lookup(view, scope)):
-                statements[name] = f"CREATE OR REPLACE VIEW {name} AS {stored}"
+                statements[name] = f"CREATE OR REPLACE VIEW {name} {DEFERRED}AS {stored}"
             elif view:
                 view = pruned(view, scope, views) if lookup else view
                 for needed in sorted(view.reads):
@@ -70,10 +71,7 @@ class Binder:
     def bind_all(self, scope: Scope) -> None:
         """Every view, with no derived table and no verification."""
         views = {name: view.statement for name, view in self._live_views.items()}
-        if any(self._made.get(name) != statement for name, statement in views.items()):
-            # Creating a view over real files opens one, which adds up.
-            self._create({**dict.fromkeys(RAW_RELATIONS), **self._macros, **views}, Scope())
-        self._create(dict.fromkeys(RAW_RELATIONS), scope)
+        self._create({**dict.fromkeys(RAW_RELATIONS), **self._macros, **views}, scope)
 
     def forget_files(self) -> None:
         """A rollback may undo the last binding."""
@@ -81,9 +79,9 @@ class Binder:
 
     @cached_property
     def _live_views(self) -> Views:
-        return without_derived_tables(self._views)
+        return flattened(self._views)
 
-    def _create(self, statements: dict[str, str | None] | dict[str, None], scope: Scope) -> None:
+    def _create(self, statements: dict[str, str | None], scope: Scope) -> None:
         if self._made.get("variables") is not scope:
             self._connection.execute("\n".join(variables(scope)))
             self._made["variables"] = scope

@@ -63,23 +63,6 @@ def tables_behind(sql: str) -> set[str]:
     return {table for table in TABLES if f"raw_{table}" in names}
 
 
-def without_derived_tables(views: Views) -> Views:
-    """The views for a connection that stores nothing.
-
-    DuckDB would compute a view once for each finding that reads it, so the findings share theirs as subqueries.
-    """
-    needed = behind(views[_OF_ONE_RUN].reads, views)
-    subqueries = ",\n".join(
-        f"{name} AS {'' if view.stored_per else 'NOT '}MATERIALIZED (\n{view.query}\n)"
-        for name, view in views.items()
-        if name in needed
-    )
-    query = f"WITH {subqueries}\n{views[_OF_ONE_RUN].query}"
-    live = {**views, _OF_ONE_RUN: replace(views[_OF_ONE_RUN], query=query)}
-    kept = behind((name for name in live if not name.startswith(FINDING_PREFIX)), live)
-    return {name: view for name, view in live.items() if name in kept}
-
-
 @cache
 def _packaged_files() -> list[View]:
     return [

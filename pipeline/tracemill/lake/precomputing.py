@@ -20,7 +20,7 @@ from tracemill.lake.views import View
 # A worker spends as long on starting and on planning as on the queries over this many bytes of traces.
 _SMALLEST_BATCH_BYTES = 64_000_000
 # What the summary and the report ask. Other tables wait until somebody needs them.
-_OF_EVERY_RUN = ("findings", "top_ops", "collective_summary", "device_time", "roofline")
+_OF_EVERY_RUN = ("findings", "top_ops", "collective_summary", "device_time", "roofline", "top_operators")
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,14 @@
 
 import glob
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from zlib import crc32
 
 import msgspec
 
-from tracemill.lake.catalog import packaged_views, without_derived_tables
+from tracemill.lake.catalog import packaged_views
+from tracemill.lake.flattening import flattened
 from tracemill.lake.macros import rule_macros
 from tracemill.lake.manifest import Manifest, digest
 from tracemill.lake.quoting import sql_text
@@ -65,17 +67,19 @@ RAW_RELATIONS = (*_MANIFEST_TABLES, *(f"raw_{name}" for name in TABLES))
 def portable_script(manifest: Manifest) -> bytes:
     """The text of `views.sql`, with paths relative to the lake."""
     scope = Scope.of(manifest)
-    filled = [name for name in RAW_RELATIONS if name in _MANIFEST_TABLES or name.removeprefix("raw_") in scope.files]
     statements = [
         *rule_macros(load_rules()).values(),
-        # Views are created over empty relations first: creating one over real files opens a file, which adds up.
-        *(raw_relation(name, Scope(), None) for name in RAW_RELATIONS),
-        *(view.statement for view in without_derived_tables(packaged_views()).values()),
         *variables(scope),
-        *(raw_relation(name, scope, None) for name in filled),
+        *(raw_relation(name, scope, None) for name in RAW_RELATIONS),
+        _view_statements(),
     ]
     body = ("\n\n".join(statements) + "\n").encode()
     return _heading(manifest, body) + body
+
+
+@cache
+def _view_statements() -> str:
+    return "\n\n".join(view.statement for view in flattened(packaged_views()).values())
 
 
 def is_script_of(manifest: Manifest, script: bytes) -> bool:

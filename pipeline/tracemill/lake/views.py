@@ -7,6 +7,7 @@ source's rows depend on that source alone, and that they are worth keeping as a 
 """
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, cast
@@ -14,6 +15,8 @@ from typing import Literal, cast
 Unit = Literal["source", "run", "comparison"]
 
 FINDING_PREFIX = "stg_finding_"
+# Otherwise DuckDB plans a view when it is created, and again when it is used.
+DEFERRED = "WITH (DEFER_BINDING) "
 
 _HEAD = re.compile(r"(?:\s*--[^\n]*\n)*")
 _CREATE = re.compile(r"\s*CREATE\s+(?:OR\s+REPLACE\s+)?VIEW\s+\S+\s+AS\s+", re.IGNORECASE)
@@ -46,15 +49,21 @@ class View:
 
     @property
     def statement(self) -> str:
-        return f"CREATE OR REPLACE VIEW {self.name} AS\n{self.query}\n;"
+        """The user's own is bound at once, so that a mistake in it is reported with its file."""
+        return f"CREATE OR REPLACE VIEW {self.name} {'' if self.path else DEFERRED}AS\n{self.query}\n;"
+
+    @cached_property
+    def read_counts(self) -> Counter[str]:
+        """The names that may be views, tables or macros, with how often each is read."""
+        if self.parsed_names is not None:
+            return Counter(self.parsed_names - {self.name})
+        code = _COMMENT_OR_TEXT.sub("", self.query).lower()
+        own = {self.name, *_SUBQUERY.findall(code)}
+        return Counter(name for name in _RELATION.findall(code) if name not in own)
 
     @cached_property
     def reads(self) -> set[str]:
-        """The names that may be views, tables or macros."""
-        if self.parsed_names is not None:
-            return set(self.parsed_names) - {self.name}
-        code = _COMMENT_OR_TEXT.sub("", self.query).lower()
-        return set(_RELATION.findall(code)) - set(_SUBQUERY.findall(code)) - {self.name}
+        return set(self.read_counts)
 
     @property
     def summary(self) -> str:
