@@ -254,7 +254,7 @@ class Lake:
 
         Of one run: iterations, timeline, device_time, operators, roofline, bandwidth, stragglers, ops, npu_cycles,
         npu_traffic, statistics.
-        Of a reference and a target that were compared: sqnr, tradeoffs. Of a base and a new run: diff.
+        Of a reference and a target that were compared: sqnr, tradeoffs, plan. Of a base and a new run: diff.
         """
         from tracemill.report.charts import one_chart
 

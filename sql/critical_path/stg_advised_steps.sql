@@ -1,10 +1,11 @@
 -- One row per step that advice rests on: those behind the headline, in traces of the steady state. A trace without steps
 -- counts as one, if its run has no others. idle_ns is the time in which none of the step's device work ran.
+-- Stored per run.
 CREATE VIEW stg_advised_steps AS
 SELECT
     run, source_id, from_ns, until_ns, marker, step, until_ns - from_ns AS step_ns,
     greatest(step_ns - coalesce(device_ns, busy_ns, 0), 0) AS idle_ns,
-    count(*) OVER (PARTITION BY run) AS steps, sum(step_ns) OVER (PARTITION BY run) AS run_ns
+    count(*) OVER (PARTITION BY run) AS steps, (sum(step_ns) OVER (PARTITION BY run))::DOUBLE AS run_ns
 FROM (
     SELECT parts.*, device_ns, NULL AS busy_ns
     FROM stg_path_steps AS parts

@@ -19,7 +19,11 @@ CONCLUSIONS = {
     "2_slow_step": ["Rank 2 is the straggler. It computes 1.2 ms longer", "injected_sleep_30ms"],
     "3_broken_layer": ["The fault enters at h.3.mlp.c_fc, with high confidence"],
     # 33,000 and 33,000 + 21,000 of the 95,800 cycles in a tile of every op.
-    "4_npu_and_quantisation": ["block1_conv takes 34% of the work, and all Conv2d ops take 56%", "ms in int8"],
+    "4_npu_and_quantisation": [
+        "block1_conv takes 34% of the work, and all Conv2d ops take 56%",
+        "ms in int8",
+        "Keep 9 of 36",
+    ],
 }
 
 

@@ -19,10 +19,11 @@ class Tradeoff:
     saved_cycles: float | None
     sqnr_db: float | None
     added_error_db: float | None
+    noise_share: float | None
 
 
 def tradeoffs_of(database: Database, reference: str, target: str) -> list[Tradeoff]:
     with database.current():
-        if not database.has_data_for("op_times", stored_comparison(database, reference, target).runs):
+        if not database.has_data_for("op_times, op_sensitivity", stored_comparison(database, reference, target).runs):
             return []
         return records_of_comparison(database, Tradeoff, "op_tradeoffs", reference, target)

@@ -27,7 +27,7 @@ def plan(
 ) -> None:
     """List the layers to keep in high precision, with the predicted quality and time.
 
-    Example: tracemill plan minilm_fp32 minilm_int8 --keep 6
+    Example: tracemill plan distilbert_fp32 distilbert_int8 --keep 6
     """
     from tracemill.cli.output import write_query
     from tracemill.cli.terminal import tell

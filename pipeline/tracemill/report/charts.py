@@ -9,7 +9,7 @@ from tracemill.analysis.diff import diff
 from tracemill.errors import TracemillError, UsageError, unknown_name
 from tracemill.lake.database import Database, Row
 from tracemill.lake.quoting import sql_text
-from tracemill.report import npu, operators, precision, roofline, statistics, timeline, timing
+from tracemill.report import npu, operators, plan, precision, roofline, statistics, timeline, timing
 from tracemill.report.changes import diff_chart
 from tracemill.report.chart import Chart, ChartKind
 
@@ -29,7 +29,7 @@ RUN_CHARTS = (
     npu.TRAFFIC,
     statistics.STATISTICS,
 )
-COMPARISON_CHARTS = (precision.SQNR, precision.TRADEOFFS)
+COMPARISON_CHARTS = (precision.SQNR, precision.TRADEOFFS, plan.PLAN)
 
 _KINDS = {kind.name: kind for kind in (*RUN_CHARTS, *COMPARISON_CHARTS)}
 
@@ -70,6 +70,8 @@ def one_chart(database: Database, name: str, runs: Subject) -> Chart:
         hint = (
             " Compare them first; time against error also needs their times." if count == 2 and name in _KINDS else ""
         )
+        if name == "plan":
+            hint = " Compare them first. The target also needs measured sensitivities."
         if name == "roofline":
             hint = " It needs matrix products, convolutions or attention, profiled with record_shapes=True."
         raise TracemillError(f"There is nothing to draw as '{name}' for {' and '.join(map(repr, runs))}.{hint}")

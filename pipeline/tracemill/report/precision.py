@@ -142,7 +142,7 @@ def _draw_tradeoffs(found: list[Row]) -> Drawing:
         rows, unit = rescaled(rows, time)
         across = quantity(time, title=unit.title("time saved against the reference"), scale={"padding": 20})
         tooltips.append(unit.tooltip(time, "saved"))
-        note = "Ops that add much error and save little time are the ones to put back to higher precision."
+        note = "An op may only amplify the error of others, so this does not say which to keep in high precision."
     tooltips += [number("sqnr_db", "SQNR (dB)", ".1f"), number("added_error_db", "added error (dB)", ".1f")]
     title = "error that it adds (dB)" if error == "added_error_db" else "SQNR (dB), worst at the top"
     position = {"x": across, "y": quantity(error, title=title, scale={"reverse": error == "sqnr_db", "padding": 26})}

@@ -1,0 +1,33 @@
+"""The chart of quality against time, as layers go back to high precision."""
+
+from tracemill.display.units import shortened
+from tracemill.lake.database import Row
+from tracemill.report.chart import ChartKind, Drawing
+from tracemill.report.drawing import BLUE, WHOLE_NUMBERS, canvas, known, mark, number, quantity, rescaled, text
+
+
+def _draw(found: list[Row]) -> Drawing:
+    rows, unit = rescaled([row | {"op": shortened(row["op"] or "none", 120)} for row in found], "predicted_ns")
+    if all(row["predicted_ns"] is not None for row in rows):
+        across = quantity("predicted_ns", title=unit.title("predicted time per inference"), scale={"zero": False})
+    else:
+        across = quantity("kept", title="layers kept in high precision", axis=WHOLE_NUMBERS)
+    tooltips = [text("kept", "layers kept"), text("op", "the last of them")]
+    tooltips += [number("predicted_sqnr_db", "SQNR (dB)", ".1f"), unit.tooltip("predicted_ns", "time")]
+    quality = quantity("predicted_sqnr_db", title="predicted output SQNR (dB)", scale={"zero": False})
+    encoding = {"x": across, "y": quality, "order": quantity("kept"), "tooltip": known(rows, *tooltips)}
+    note = "Each point keeps one more layer in high precision, the most sensitive first. These are predictions."
+    return Drawing(canvas(mark("line", encoding, point=True, color=BLUE, strokeWidth=1.5)), rows, note)
+
+
+PLAN = ChartKind(
+    "plan",
+    "Quality against time, as layers are restored",
+    """SELECT reference_run, target_run, kept, op, predicted_sqnr_db, predicted_ns
+FROM plan_curve
+WHERE {chosen} AND isfinite(predicted_sqnr_db) AND kept <= 500
+ORDER BY ALL""",
+    _draw,
+    ("reference_run", "target_run"),
+    needs="op_sensitivity",
+)
