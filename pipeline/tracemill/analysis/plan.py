@@ -99,7 +99,7 @@ class Goal:
         if len(given := [value for value in astuple(self) if value is not None]) != 1:
             raise UsageError("Give one of `keep=`, `min_sqnr=` and `max_slowdown=`.")
         if math.isnan(given[0]) or (self.keep is not None and not (isinstance(self.keep, int) and self.keep >= 0)):
-            raise UsageError("`keep=` takes a whole number from 0, and `min_sqnr=` and `max_slowdown=` a number.")
+            raise UsageError("`keep=` is a whole number from 0; `min_sqnr=` and `max_slowdown=` are numbers.")
 
 
 def require_sensitivity(database: Database, reference: str, target: str) -> None:
