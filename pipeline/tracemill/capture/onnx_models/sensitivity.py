@@ -45,6 +45,7 @@ def measure(
         raise TracemillError("It has no output of floats that is finite, not all zero and of a steady shape.")
     graph.float_weights.clear()
     heading, reference_ns = SensitivityHeading(kind="sensitivity", method=graph.method), Counter[str]()
+    heading.target_ns = inference_ns(model.session(threads), load_batch(batches[0], model), runs)
     if reference:
         with runtime_errors(f"run {reference.path}"):
             reference_ns = node_times(profile(reference, load_batch(batches[0], reference), runs, threads))
@@ -85,13 +86,11 @@ def _measure_whole(
     threads: int | None,
 ) -> None:
     """One session at a time, since idle threads spin and would slow the other."""
-    first = load_batch(batches[0], model)
     session = reference.session(threads)
-    heading.reference_ns = inference_ns(session, first, runs)
+    heading.reference_ns = inference_ns(session, load_batch(batches[0], model), runs)
     exact = [session.run(model.outputs, load_batch(batch, model)) for batch in batches]
     del session
     session, noise = model.session(threads), Noise()
-    heading.target_ns = inference_ns(session, first, runs)
     for batch, outputs in zip(batches, exact, strict=True):
         noise.add(outputs, session.run(model.outputs, load_batch(batch, model)))
     heading.output_noise = noise.ratio
