@@ -4,33 +4,36 @@ BIN := $(VENV)/bin
 
 .PHONY: demo notebooks test lint docs bench
 
-demo: $(VENV)/.installed
-	$(BIN)/tracemill run --batch sample_traces --compare distilgpt2_fp32:distilgpt2_fault --compare etdump_fp32:etdump_int8
+demo: $(VENV)/.product
+	$(BIN)/tracemill run --batch sample_traces --compare distilgpt2_fp32:distilgpt2_fault --compare etdump_fp32:etdump_int8 --brief
 
 notebooks: $(VENV)/.notebooks
 	$(BIN)/jupyter lab notebooks
 
-test: $(VENV)/.installed
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8
+test: $(VENV)/.test
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
 
-lint: $(VENV)/.installed
+lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: $(VENV)/.installed
+docs: $(VENV)/.product
 	$(BIN)/python tools/write_reference.py
 
-bench: $(VENV)/.installed
+bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/run.py
 
-$(VENV)/.installed: pyproject.toml
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tracemill needs Python 3.11 or newer: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+
+# Each target installs only what it needs: the product, or one of its extras.
+$(VENV)/.product: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
-$(VENV)/.notebooks: $(VENV)/.installed
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[notebooks]'
+$(addprefix $(VENV)/.,bench dev notebooks test): $(VENV)/.%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
 	@touch $@

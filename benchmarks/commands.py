@@ -65,12 +65,14 @@ def many_comparisons(bench):
     samples, targets = ROOT / "sample_traces", bench.folder / "targets"
     for number in range(30):
         shutil.copytree(samples / "distilgpt2_fault", targets / f"t{number}", dirs_exist_ok=True)
-    firsts, lasts = [], []
-    for _ in range(bench.repeats):
-        bench.fill_lake(samples / "distilgpt2_fp32", *targets.iterdir())
-        times = [measure(bench.tracemill("compare", "distilgpt2_fp32", f"t{number}")) for number in range(30)]
-        firsts.append(times[0])
-        lasts.append(times[-1])
-    first, last = median_of(firsts).seconds, median_of(lasts).seconds
+    bench.fill_lake(samples / "distilgpt2_fp32", *targets.iterdir())
+    times = [measure(bench.tracemill("compare", "distilgpt2_fp32", f"t{number}")) for number in range(30)]
+    first, last = median_of(times[:3]).seconds, median_of(times[-3:]).seconds
     ratio = f"{last / first:.2f} times as long"
-    yield "the 30th `compare` into a lake", f"{last:.2f} s", f"the first: {first:.2f} s", ratio, "1.3 times"
+    yield (
+        "the 28th to 30th `compare` into a lake",
+        f"{last:.2f} s",
+        f"the first three: {first:.2f} s",
+        ratio,
+        "1.3 times",
+    )

@@ -25,11 +25,10 @@ def main():
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; by default all")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--folder", type=Path, help="keep the workloads here between runs")
-    default_tool = Path(__file__).resolve().parents[2] / "shared/tools/make_workload.py"
-    parser.add_argument("--workload-tool", type=Path, default=default_tool)
+    parser.add_argument(
+        "--workload-tool", type=Path, default=Path(__file__).with_name("workload.py"), help="another generator"
+    )
     options = parser.parse_args()
-    if not options.workload_tool.exists():
-        parser.error("make_workload.py is not beside this checkout; give --workload-tool")
     # As installing a wheel does. Where bytecode is not written, every process would compile the checkout again.
     compileall.compile_dir(Path(find_spec("tracemill").origin).parent, quiet=1)
     with tempfile.TemporaryDirectory() as scratch:

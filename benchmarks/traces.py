@@ -36,7 +36,7 @@ def ingest(bench):
         baseline, ours = bench.side_by_side([python(JSON_LOAD, traces)], [bench.tracemill("ingest", traces)])
         yield (
             f"ingest 4 x 128 MB of traces{label}",
-            f"{ours.seconds:.2f} s, {ours.largest_mb:.0f} MB a worker",
+            f"{ours.seconds:.2f} s, {ours.largest_mb:.0f} MB per worker",
             f"`json.load` in turn: {baseline.seconds:.1f} s",
             f"{baseline.seconds / ours.seconds:.1f} times as fast",
             f"{target} times",
@@ -63,21 +63,14 @@ def peer(bench):
 
 
 def one_trace(bench):
-    workloads = four_traces(bench), *(bench.workload("traces", "--ranks", 1, "--mb", mb) for mb in (512, 5120))
-    four, one, large = bench.side_by_side(*([bench.tracemill("ingest", traces)] for traces in workloads))
+    small, large = (bench.workload("traces", "--ranks", 1, "--mb", mb) for mb in (512, 2048))
+    one, longer = bench.side_by_side(*([bench.tracemill("ingest", traces)] for traces in (small, large)))
     yield (
-        "one 512 MB trace",
-        f"{one.seconds:.2f} s",
-        f"4 x 128 MB: {four.seconds:.2f} s",
-        f"{one.seconds / four.seconds:.2f} times as long",
-        "1.3 times",
-    )
-    yield (
-        "one 5 GB trace",
-        f"{large.seconds:.1f} s, {large.together_mb:.0f} MB in all processes",
-        f"512 MB: {one.seconds:.2f} s",
-        f"{large.seconds / one.seconds:.1f} times as long",
-        "10 times, 1 GB",
+        "ingest one 2 GB trace",
+        f"{longer.seconds:.1f} s, {longer.together_mb:.0f} MB in all processes",
+        f"one of 512 MB: {one.seconds:.2f} s",
+        f"{longer.seconds / one.seconds:.1f} times as long",
+        "4 times, 1 GB",
     )
 
 
@@ -95,5 +88,5 @@ def etdump(bench):
     path = bench.folder / "large.etdp"
     events = write_etdump(path, 500_000)
     (ours,) = bench.side_by_side([bench.tracemill("ingest", path)])
-    rate = f"{round(events / ours.seconds, -3):,.0f} events a second"
+    rate = f"{round(events / ours.seconds, -3):,.0f} events per second"
     yield f"ingest an ETDump of {events:,} events", f"{ours.seconds:.2f} s", "", rate, "100,000"

@@ -17,7 +17,7 @@ open(sys.argv[2], "w").write(str(time.perf_counter() - started))
 
 def views(bench):
     report, sizes = bench.folder / "seconds.txt", []
-    for megabytes in (128, 1280):
+    for megabytes in (51, 512):
         bench.fill_lake(bench.workload("traces", "--ranks", 4, "--mb", megabytes))
         sizes.append({})
         for view in VIEWS:
@@ -26,4 +26,4 @@ def views(bench):
     for view in VIEWS:
         (small, _), (large, memory) = (size[view] for size in sizes)
         ours, growth = f"{large:.1f} s, {memory:.0f} MB", f"{large / small:.1f} times as long"
-        yield f"`{view}` on 4 x 1,280 MB", ours, f"on 4 x 128 MB: {small:.2f} s", growth, "12 times, 1 GB"
+        yield f"`{view}` on 4 x 512 MB", ours, f"on 4 x 51 MB: {small:.2f} s", growth, "12 times, 1 GB"

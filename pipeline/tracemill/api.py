@@ -142,7 +142,7 @@ class Lake:
         return summaries_of(self.database, _listed(runs))
 
     def findings(self, runs: Sequence[str] | None = None) -> "list[Finding]":
-        """What stands out in some runs, by default all. The largest effect comes first."""
+        """What stands out in some runs, by default all. Wrong numbers come first, then advice by its saving."""
         from tracemill.analysis.findings import findings_of
 
         return findings_of(self.database, _listed(runs))

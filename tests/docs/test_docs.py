@@ -30,7 +30,7 @@ from tracemill.cli.main import app
 
 ROOT = Path(__file__).parent.parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-GENERATED = {"commands.md", "views.md"}
+GENERATED = {"commands.md", "library.md", "views.md"}
 PROGRAM = typer.main.get_command(app)
 SHELL = ("sh", "console")
 

@@ -27,6 +27,13 @@ def test_each_kind_of_trouble_gets_its_sentence_and_a_healthy_run_none(dumps, lo
     assert "1 of 6" in found[4][3]
 
 
+def test_a_brief_run_prints_the_findings_alone(command):
+    done = command("run", SAMPLES / "gloo_2rank", "--brief", "--no-report")
+
+    heading, finding = done.stdout.strip().splitlines()
+    assert (heading[:8], finding.split(": ")[1], done.stderr) == ("Findings", "Rank 1 makes the others wait", "")
+
+
 def test_run_prints_the_findings(command):
     done = command("run", "--batch", SAMPLES, "--compare", "distilgpt2_fp32:distilgpt2_fault")
 

@@ -82,6 +82,9 @@ def run(
     no_report: Annotated[bool, Option("--no-report", help="Write no report.")] = False,
     memory_limit: MemoryLimitOption = None,
     lake: LakeOption = None,
+    brief: Annotated[
+        bool, Option("--brief", help="Print only the findings, and files that could not be read.")
+    ] = False,
 ) -> None:
     """Ingest, compare, summarise each run, and write the report.
 
@@ -106,7 +109,7 @@ def run(
     with tracemill.open(lake, runs=needed, memory_limit=limit) as opened:
         opened.precompute(jobs=jobs, scheduler=scheduler)
         compared = compare_all(opened, pairs, jobs, scheduler)
-        print_results(opened, result.runs, compared, report, has_report=not no_report)
+        print_results(opened, result.runs, compared, report, has_report=not no_report, is_brief=brief)
     if not (compared == pairs and (result.is_clean if strict else result.ok)):
         raise Exit(1)
 
@@ -122,5 +125,5 @@ def _ingest(arguments: dict[str, Any]) -> "tracemill.IngestResult":
     taken["tags"] = parse_tags(arguments["tags"])
     with progress_bar("Reading") as on_progress:
         result = tracemill.ingest(**taken, on_progress=on_progress)
-    print_outcomes(result)
+    print_outcomes(result, is_brief=arguments.get("brief", False))
     return result

@@ -10,7 +10,7 @@ from tracemill.cli.terminal import complain, print_table, tell
 MOST_LINES = 10
 
 
-def print_outcomes(result: IngestResult) -> None:
+def print_outcomes(result: IngestResult, *, is_brief: bool) -> None:
     files: defaultdict[str, Counter[str]] = defaultdict(Counter)
     repaired, partial, kept = [], [], []
     skipped: list[str] = []
@@ -30,12 +30,13 @@ def print_outcomes(result: IngestResult) -> None:
             if source.status == "partial":
                 partial.append(f"{source.path}: {source.message}")
     actions = [action for action in get_args(Action) if any(counts[action] for counts in files.values())]
-    if actions:
+    if actions and not is_brief:
         rows = [[run, *(counts[action] or None for action in actions)] for run, counts in files.items()]
         print_table(["files of run", *actions], rows, sys.stderr)
-    _list("Skipped", skipped, "dim", "sources", MOST_LINES // 2)
-    _list("Kept", kept, "dim", "sources", MOST_LINES // 2)
-    _list("Repaired or assumed", repaired, "yellow", "diagnostics")
+    if not is_brief or not result.runs:
+        _list("Skipped", skipped, "dim", "sources", MOST_LINES // 2)
+        _list("Kept", kept, "dim", "sources", MOST_LINES // 2)
+        _list("Repaired or assumed", repaired, "yellow", "diagnostics")
     _list("Partly read", partial, "yellow", "diagnostics")
     _list("Failed", [f"{path}: {cause}" for path, cause in result.failures], "red", "sources")
     if not result.runs:

@@ -26,22 +26,26 @@ def compare_all(lake: Lake, pairs: list[Pair], jobs: int | None, scheduler: str 
     return compared
 
 
-def print_results(lake: Lake, runs: list[str], compared: list[Pair], output: Path | None, *, has_report: bool) -> None:
+def print_results(
+    lake: Lake, runs: list[str], compared: list[Pair], output: Path | None, *, has_report: bool, is_brief: bool
+) -> None:
     """Print the summaries, verdicts and findings, and write the report from those same results."""
-    summaries = lake.summaries(runs[:MOST_RUNS])
+    summaries = [] if is_brief else lake.summaries(runs[:MOST_RUNS])
     for summary in summaries:
         say()
         print_summary(summary)
-    if len(runs) > MOST_RUNS:
+    if summaries and len(runs) > MOST_RUNS:
         tell(f"\n{len(runs) - MOST_RUNS:,} more runs are in the lake; see `tracemill runs`.")
     comparisons = []
-    for pair in compared:
+    for pair in () if is_brief else compared:
         say()
         print_verdict(verdict := lake.verdict(*pair))
         print_tradeoffs(lake.tradeoffs(*pair))
         comparisons.append(verdict.comparison)
     subjects = [*runs, *(target for _, target in compared)]
     print_findings(findings := lake.findings(subjects))
+    if is_brief and not findings:
+        say("No findings.")
     if has_report:
         path = lake.report(output, runs=subjects, summaries=summaries, comparisons=comparisons, findings=findings)
         tell(f"\nReport: {path}")

@@ -12,7 +12,7 @@ MOST_FINDINGS = 20
 
 def print_findings(findings: Sequence[Finding]) -> None:
     if findings:
-        say("\nFindings, largest effect first", "bold")
+        say("\nFindings, the most important first", "bold")
     for finding in findings[:MOST_FINDINGS]:
         say(f"  {finding.run}: {finding.finding}")
     if len(findings) > MOST_FINDINGS:
