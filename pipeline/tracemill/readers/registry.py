@@ -18,6 +18,7 @@ from tracemill.readers import (
     qnn_dumps,
     statistics,
     tensors,
+    xplane,
 )
 from tracemill.readers.format import Format, Refusal
 from tracemill.storage.files import Probe
@@ -38,6 +39,7 @@ REGISTRY: tuple[Format | Refusal, ...] = (
     *statistics.FORMATS,
     *qnn.FORMATS,
     *onnx.FORMATS,
+    *xplane.FORMATS,
     *chrome.FORMATS,
     *nsight.FORMATS,
 )

@@ -1,4 +1,4 @@
-"""Chrome trace JSON, as PyTorch, JAX, ONNX Runtime and many others write it."""
+"""Chrome trace JSON, as PyTorch, ONNX Runtime and many others write it."""
 
 import re
 

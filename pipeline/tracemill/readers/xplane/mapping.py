@@ -1,0 +1,110 @@
+"""Say what each event of a capture is, in the categories and arguments of PyTorch's profiler."""
+
+import re
+from functools import lru_cache
+from typing import Any, cast
+
+from tracemill.readers.spans import Span
+from tracemill.readers.xplane.capture import Event, Line, integer
+from tracemill.readers.xplane.hlo import collective_arguments
+from tracemill.readers.xplane.programs import Programs
+
+_DEVICE = re.compile(r"/device:([GT]PU):(\d+)")
+_STREAM = re.compile(r"Stream #(\d+)")
+# TensorFlow's annotation is scope/op:Type#key=value#, and nested ones are joined by ::.
+_OP_TYPE = re.compile(r"[^#:]+:(\w+)(?:#|::|$)")
+_DETAIL = re.compile(r"(\w+):(\S+)")
+_COLLECTIVE_KERNELS = ("nccl", "rccl", "void nccl", "void rccl")
+_DIRECTIONS = {"H2D": "HostToDevice", "D2H": "DeviceToHost", "D2D": "DeviceToDevice", "P2P": "PeerToPeer"}
+# The lines of a TPU that repeat its ops, or wait.
+_DERIVED_LINES = (
+    "XLA Modules",
+    "Async XLA Ops",
+    "XLA TraceMe",
+    "Overlay",
+    "Steps",
+    "Framework",
+    "TensorFlow",
+    "Source",
+)
+# These span the ops of their bodies.
+_CONTROL_FLOW = ("while", "conditional", "call")
+# The views find steps, and report unknown tracks, among the spans that have no category.
+_NO_CATEGORY = cast(str, None)
+
+
+def process_of(plane: str) -> str:
+    """A device's number, else the plane's name."""
+    return device[2] if (device := _DEVICE.fullmatch(plane)) else plane
+
+
+@lru_cache(maxsize=4096)
+def track_of(line: Line) -> tuple[str, str, str]:
+    """What a line holds, and its pid and tid."""
+    pid = process_of(line.plane)
+    if not (device := _DEVICE.fullmatch(line.plane)):
+        return "unknown" if line.plane.startswith("/device:") else "host", pid, line.id
+    if device[1] == "GPU" and (stream := _STREAM.match(line.name)):
+        return "stream", pid, stream[1]
+    if device[1] == "TPU" and line.name == "XLA Ops":
+        return "core", pid, line.name
+    is_derived = line.name.startswith(_DERIVED_LINES) or line.name == "XLA Ops"
+    return "derived" if is_derived else "unknown", pid, line.name or line.id
+
+
+def to_span(event: Event, programs: Programs) -> Span:
+    holds, pid, tid = track_of(event.line)
+    category = "restated" if holds == "derived" else _NO_CATEGORY
+    span = Span(event.name, event.start_ns, event.dur_ns, category, pid, tid, None, event.stats)
+    if holds == "host":
+        return _host_span(span, event, programs)
+    if holds == "stream":
+        return _gpu_work(span, event.stats)
+    return _tpu_work(span, event, programs) if holds == "core" else span
+
+
+def _host_span(span: Span, event: Event, programs: Programs) -> Span:
+    stats = event.stats
+    correlation = integer(stats["correlation_id"]) if "correlation_id" in stats else programs.launched_by(event)
+    if correlation is not None:
+        return span._replace(category="cuda_runtime", correlation=correlation)
+    if "step_num" in stats:
+        return span
+    if span.name.startswith("$"):
+        return span._replace(category="python_function")
+    is_op = "hlo_op" in stats or str(stats.get("long_name")).endswith(f":{span.name}")
+    # Nothing tells the user's ranges from the runtime's.
+    return span._replace(category="cpu_op" if is_op else "user_annotation")
+
+
+def _gpu_work(span: Span, stats: dict[str, Any]) -> Span:
+    name, category = span.name, "kernel"
+    op_type = _OP_TYPE.match(str(stats.get("annotation", "")))
+    added = {"Operator name": stats.get("hlo_op") or (op_type and op_type[1])}
+    if text := stats.get("memcpy_details") or stats.get("memset_details"):
+        category = "gpu_memcpy" if "memcpy_details" in stats else "gpu_memset"
+        details = dict(_DETAIL.findall(str(text)))
+        # ROCm writes a size of 0 where it knows none.
+        added["bytes"] = integer(details.get("size", details.get("num_bytes"))) or None
+        added["direction"] = _DIRECTIONS.get(name.removeprefix("Memcpy"))
+        if "kind_src" in details and "kind_dst" in details:
+            name += f" ({details['kind_src'].title()} -> {details['kind_dst'].title()})"
+    elif name.startswith(_COLLECTIVE_KERNELS):
+        added |= collective_arguments(str(stats.get("hlo_op")))
+    args = stats | {key: value for key, value in added.items() if value is not None}
+    return span._replace(name=name, category=category, correlation=integer(stats.get("correlation_id")), args=args)
+
+
+def _tpu_work(span: Span, event: Event, programs: Programs) -> Span:
+    run, start_ns, dur_ns = programs.place(event)
+    operation = str(event.stats.get("hlo_category"))
+    if operation in _CONTROL_FLOW:
+        return span._replace(start_ns=start_ns, dur_ns=dur_ns, category="restated")
+    # An asynchronous op counts once, where the core waits for it. That is not how long its bytes took: it has no size.
+    category = "gpu_memcpy" if operation == "copy-done" else "kernel"
+    args = event.stats
+    if not operation.endswith("-start"):
+        args = args | collective_arguments(operation, str(args.get("long_name", "")))
+    # An op's name is unique only within its program.
+    name = f"{run.name}::{span.name}" if run else span.name
+    return Span(name, start_ns, dur_ns, category, span.pid, span.tid, run.correlation if run else None, args)
