@@ -15,7 +15,9 @@ WITH models AS (
 SELECT
     reference_run, target_run, op, module, op_type, noise_share,
     coalesce(if(isfinite(measured_noise), measured_noise, NULL) * noise_share, output_noise) AS noise,
-    coalesce(reference_ns, exact.time_ns) - coalesce(target_ns, rough.time_ns) AS extra_ns,
+    -- A node that a profile lacks was fused into a neighbour, and takes no time of its own.
+    coalesce(reference_ns, exact.time_ns, 0 * max(coalesce(reference_ns, exact.time_ns)) OVER whole)
+        - coalesce(target_ns, rough.time_ns, 0 * max(coalesce(target_ns, rough.time_ns)) OVER whole) AS extra_ns,
     coalesce(timed_ns, iteration_ns) AS model_ns
 FROM models
 JOIN op_sensitivity USING (source_id)
@@ -23,4 +25,5 @@ LEFT JOIN stg_node_times AS exact ON exact.run = reference_timing AND exact.node
 LEFT JOIN stg_node_times AS rough ON rough.run = target_timing AND rough.node = op
 LEFT JOIN (SELECT run, any_value(iteration_ns) AS iteration_ns FROM iteration_summary GROUP BY run HAVING count(*) = 1) AS timed
     ON timed.run = target_timing
-WHERE output_noise IS NOT NULL;
+WHERE output_noise IS NOT NULL
+WINDOW whole AS (PARTITION BY reference_run, target_run);

@@ -85,6 +85,13 @@ def test_without_times_the_fewest_layers_are_kept_and_no_time_is_promised(dumps,
         lake.plan("exact", "rough", max_slowdown=5)
 
 
+def test_a_layer_that_the_float_model_fuses_away_costs_nothing_there(dumps, load):
+    path = write_runs(dumps) / "rough/sensitivity.jsonl"
+    path.write_text(path.read_text().replace('"reference_ns": 600, ', ""))
+
+    assert load(dumps, batch=True).plan("exact", "rough", keep=1).time_ns == 1000 - 100
+
+
 def test_the_command_prints_rows_alone_and_calls_its_figures_predictions(lake, command):
     done = command("plan", "exact", "rough", "--keep", 3, "--format", "json", "--lake", lake.path)
 
