@@ -74,7 +74,7 @@ def test_values_that_only_start_like_json_stay_a_tensor(dumps, content):
         ("a.lzma", lzma.compress(b"{}", lzma.FORMAT_ALONE), "failed", ["with lzma", "xz -d"]),
         ("a.7z", b"7z\xbc\xaf\x27\x1c\0\4", "failed", ["7z x"]),
         ("a.nsys-rep", b"\1\2", "skipped", ["Nsight Systems", "nsys export"]),
-        ("renamed", b"NVIDIA Tegra Profiler Report 1.\n", "skipped", ["Nsight Systems", "torch.profiler"]),
+        ("renamed", b"NVIDIA Tegra Profiler Report 1.\n", "skipped", ["Nsight Systems", "nsys export --type sqlite"]),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -87,11 +87,11 @@ def test_what_is_not_read_names_the_cause_and_the_way_out(dumps, name, content, 
     assert all(word in entry.message for word in words)
 
 
-def test_an_nsight_export_is_named(dumps):
+def test_a_database_of_some_other_program_is_skipped(dumps):
     with closing(sqlite3.connect(dumps / "a.sqlite")) as database:
-        database.execute("CREATE TABLE StringIds (id INTEGER, value TEXT)")
+        database.execute("CREATE TABLE StringTable (id INTEGER, value TEXT)")
 
-    assert [entry.format for entry in discover(dumps, {}).passed_over] == ["nsight_export"]
+    assert [(entry.status, entry.format) for entry in discover(dumps, {}).passed_over] == [("skipped", None)]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,8 +22,8 @@ _HEADER_BYTES = 100
 
 
 class Database:
-    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
-        self.connection, self.path = connection, path
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.connection = connection
         # Not views or virtual tables, which are programs, and need not end.
         stored = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
         self.tables: set[str] = {name for (name,) in connection.execute(stored)}
@@ -64,7 +64,12 @@ def open_database(file: InputFile, sink: "Sink") -> Iterator[Database]:
             connection.executescript(
                 "PRAGMA trusted_schema = OFF; PRAGMA cell_size_check = ON; PRAGMA temp_store = FILE"
             )
-            yield Database(connection, path)
+            database = Database(connection)
+            if path.parent == sink.scratch:
+                # A database can hold secrets, so not even a killed process may leave its copy in the lake.
+                with suppress(OSError):
+                    path.unlink()
+            yield database
     except (sqlite3.Error, UnicodeDecodeError) as error:
         raise BadInputError(f"the database is damaged, or has another layout: {error}") from None
 
@@ -80,6 +85,7 @@ def _on_disk(file: InputFile, sink: "Sink") -> Path:
             )
         return Path(file.path)
     path = sink.scratch / "database.sqlite"
+    path.touch(mode=0o600)
     with path.open("wb") as copy:
         copy.writelines(file.blocks())
     return path

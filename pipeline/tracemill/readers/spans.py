@@ -1,6 +1,7 @@
 """Write any timeline as the spans of a Chrome trace, which the views already understand."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -34,8 +35,29 @@ def write_spans(spans: Iterable[Span], source: Source, sink: Sink) -> None:
     They may come in any order, and wait on disk, so memory does not grow with their number. Set `sink.rank` first if
     the file names one. For a file with several processes, call it for each with the sink of `sink.part(rank)`.
     """
+    _write(Spool.from_batches(_batches(spans), sink.scratch), source, sink)
+
+
+class SpanColumns:
+    """As `write_spans`, for a reader that has Arrow columns. Several can be filled at once, under different names."""
+
+    def __init__(self, scratch: Path, name: str) -> None:
+        self._scratch, self._name, self._spool = scratch, name, Spool()
+
+    def add(self, columns: Mapping[str, Any]) -> None:
+        """One or more spans, as columns with the names of `Span`'s fields; the last two may be missing.
+
+        `name`, `category`, `pid` and `tid` are dictionary-encoded text, and `args` is JSON text.
+        """
+        prefix = f"{self._name}-{len(self._spool.files)}"
+        self._spool.files += Spool.from_batches([_as_events(columns)], self._scratch, prefix).files
+
+    def write(self, source: Source, sink: Sink) -> None:
+        _write(self._spool, source, sink)
+
+
+def _write(spool: Spool, source: Source, sink: Sink) -> None:
     sink.properties["base_time_ns"] = 0
-    spool = Spool.from_batches(_batches(spans), sink.scratch)
     assume_rank(source, sink)
     second_pass = SecondPass(spool, sink, source.options.get("step_marker"))
     second_pass.write_whole()
@@ -60,13 +82,22 @@ def _batches(spans: Iterable[Span]) -> Iterator[Any]:
 
 def _to_arrow(spans: list[Span], arguments: list[bytes | None]) -> Any:
     names, starts, durations, categories, pids, tids, correlations, _ = zip(*spans, strict=True)
-    nothing = pa.nulls(len(spans), pa.string())
-    labels = {"ph": ["X"] * len(spans), "category": categories, "name": names}
-    labels |= {"pid": list(map(str, pids)), "tid": list(map(str, tids))}
-    return pa.record_batch(
+    labels = {"category": categories, "name": names, "pid": list(map(str, pids)), "tid": list(map(str, tids))}
+    return _as_events(
         {column: pa.array(values, pa.string()).dictionary_encode() for column, values in labels.items()}
-        | {"ts": _integers(starts), "dur": _integers(durations), "correlation": _integers(correlations)}
+        | {"start_ns": _integers(starts), "dur_ns": _integers(durations), "correlation": _integers(correlations)}
         | {"args": pa.array(arguments, pa.string())}
+    )
+
+
+def _as_events(columns: Mapping[str, Any]) -> Any:
+    count = len(columns["start_ns"])
+    nothing = pa.nulls(count, pa.string())
+    return pa.record_batch(
+        {"ph": pa.repeat("X", count).dictionary_encode()}
+        | {label: columns[label] for label in ("category", "name", "pid", "tid")}
+        | {"ts": columns["start_ns"], "dur": columns["dur_ns"]}
+        | {"correlation": columns.get("correlation", pa.nulls(count, pa.int64())), "args": columns.get("args", nothing)}
         | dict.fromkeys(("link_id", "binding", "scope", "extra"), nothing)
     )
 
