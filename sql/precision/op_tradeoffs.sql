@@ -12,7 +12,7 @@
 -- target_ns         Its mean time in one inference or step of the target's timing run. For ExecuTorch's host ops
 --                   that is of the warm inferences or, if one of the runs has none, of the cold ones. For a measured
 --                   layer it is op_sensitivity's, which is a median and includes the layer's conversions.
--- reference_ns      The same for the reference; NULL if that has no time for it.
+-- reference_ns      The same for the reference; NULL if that has no time for it, or fused other nodes with it.
 -- saved_ns          reference_ns - target_ns. But for a measured layer, conversions have their own times, in op_times.
 -- target_cycles     Its mean cycles, on an NPU.
 -- reference_cycles  The same for the reference.
@@ -65,7 +65,7 @@ timed AS (
 times AS (
     SELECT
         reference_run, target_run, op, side, timed_name, timed_op, module AS timed_module, time_ns, warm_ns, cold_ns, time_cycles,
-        share, is_region
+        share, is_region, fused_nodes
     FROM candidates
     JOIN timed ON run = timing_run AND sanitised = trim(regexp_replace(name, '[^\pL\pN]+', '_', 'g'), '_')
     WHERE timed_name = name OR is_unambiguous
@@ -94,6 +94,8 @@ traded AS (
         AND reference.op = errors.op
         -- A whole delegate's time is not to be held against that of its last node.
         AND (reference.timed_name = target.timed_name OR NOT (reference.is_region OR target.is_region))
+        -- Nor is a fused layer's against that of other nodes.
+        AND reference.fused_nodes IS NOT DISTINCT FROM target.fused_nodes
 ),
 -- Each measured layer, with the compared tensor that its node made, or that its module returned.
 layers AS (

@@ -1,5 +1,6 @@
 -- One row per run and op whose time can be set beside a tensor's error, with its mean time in one inference.
 -- It is found by timed_name, which for a kernel that ONNX Runtime renamed is also that of its node.
+-- fused_nodes lists the nodes that the time is shared by, if they are several.
 CREATE VIEW stg_timed_ops AS
 SELECT *, trim(regexp_replace(timed_name, '[^\pL\pN]+', '_', 'g'), '_') AS sanitised
 FROM (
@@ -9,7 +10,7 @@ FROM (
         total_cycles / calls AS time_cycles,
         share,
         coalesce(op_type = 'DELEGATE_CALL', false) AS is_region,
-        warm_ns, cold_ns
+        warm_ns, cold_ns, NULL::VARCHAR[] AS fused_nodes
     FROM op_times
     LEFT JOIN (
         SELECT
@@ -23,11 +24,12 @@ FROM (
     -- A node that was handed to a device is timed there.
     QUALIFY row_number() OVER (PARTITION BY run, op ORDER BY place = 'device' DESC) = 1
     UNION ALL
-    SELECT run, 'nn.Module: ' || module, 'nn.Module: ' || module, module, time_ns, NULL, share, false, NULL, NULL
+    SELECT run, 'nn.Module: ' || module, 'nn.Module: ' || module, module, time_ns, NULL, share, false, NULL, NULL, NULL
     FROM module_times
     UNION ALL
-    SELECT run, node, kernel, NULL, mean_ns, NULL, sum(own_share), false, NULL, NULL
+    SELECT run, node, kernel, NULL, mean_ns, NULL, sum(own_share), false, NULL, NULL, NULL
     FROM (SELECT *, unnest(kernels) AS op FROM stg_node_times WHERE NOT list_contains(kernels, node))
     JOIN (SELECT run, op, share AS own_share FROM op_times WHERE place = 'host') USING (run, op)
     GROUP BY run, node, kernel, mean_ns
+    UNION ALL BY NAME SELECT * FROM stg_tensorrt_timed_ops
 );

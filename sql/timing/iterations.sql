@@ -35,6 +35,7 @@ WITH steps AS (
         UNION ALL BY NAME SELECT * FROM stg_etdump_iterations
         UNION ALL BY NAME SELECT * FROM stg_qnn_iterations
         UNION ALL BY NAME SELECT * FROM stg_qaic_iterations
+        UNION ALL BY NAME SELECT * FROM stg_tensorrt_iterations
     )
 )
 SELECT

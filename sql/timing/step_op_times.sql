@@ -44,6 +44,7 @@ summed AS (
     WHERE place = 'device'
     UNION ALL BY NAME SELECT *, calls AS steps FROM stg_qnn_op_times
     UNION ALL BY NAME SELECT *, calls AS steps FROM stg_qaic_op_times
+    UNION ALL BY NAME SELECT * FROM stg_tensorrt_op_times
 )
 SELECT
     run, place, op, steps,

@@ -16,8 +16,10 @@ from tracemill.readers import (
     qaic,
     qnn,
     qnn_dumps,
+    rocprof,
     statistics,
     tensors,
+    trtexec,
     xplane,
 )
 from tracemill.readers.format import Format, Refusal
@@ -39,6 +41,8 @@ REGISTRY: tuple[Format | Refusal, ...] = (
     *statistics.FORMATS,
     *qnn.FORMATS,
     *onnx.FORMATS,
+    *rocprof.FORMATS,
+    *trtexec.FORMATS,
     *xplane.FORMATS,
     *chrome.FORMATS,
     *nsight.FORMATS,
