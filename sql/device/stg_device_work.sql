@@ -32,8 +32,8 @@ SELECT
         ELSE 'compute'
     END AS kind,
     if(kind = 'compute', coalesce(named_family, 'unknown'), kind) AS family,
-    -- A compute kernel's arguments are most of a trace's text, and only ONNX Runtime's are of use.
-    if(kind <> 'compute' OR tid = '-1', spans.args, NULL) AS args,
+    -- A compute kernel's arguments are most of a trace's text, and of use only where they name its operator.
+    if(kind <> 'compute' OR tid = '-1' OR contains(spans.args, '"Operator name"'), spans.args, NULL) AS args,
     -- Correlations count up, so the launch of such work came before the recording began.
     coalesce(launch_id IS NULL AND correlation < first_correlation, false) AS is_queued_before
 FROM stg_spans AS spans

@@ -22,7 +22,8 @@ operators AS (
 work AS (
     SELECT
         work.run, work.source_id, work.event_id, launch_parent_id,
-        if(work.tid = '-1', regexp_replace(args ->> 'parent_name', '_kernel_time$', ''), NULL) AS node,
+        if(work.tid = '-1', regexp_replace(args ->> 'parent_name', '_kernel_time$', ''), args ->> 'Operator name')
+            AS node,
         if(launch_ns < modules.until_ns, modules.name[12:], NULL) AS module
     FROM stg_launched_work AS work
     ASOF LEFT JOIN (SELECT * FROM stg_innermost_ranges WHERE kind = 'module') AS modules
