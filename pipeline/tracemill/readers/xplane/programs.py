@@ -16,13 +16,14 @@ class ProgramRun:
     end_ns: int
     run_id: int | None
     correlation: int | None = None
-    # From the core's clock to the host's, as of the run's first op. The two drift apart over a capture.
-    shift_ns: int | None = None
+    enqueued_ns: int | None = None
 
 
 class Programs:
     def __init__(self, events: Iterable[Event]) -> None:
         self._runs: defaultdict[str, list[ProgramRun]] = defaultdict(list)
+        # For each core, from its clock to the host's.
+        self._shifts_ns: dict[str, int] = {}
         enqueued: dict[tuple[str, int | None], int] = {}
         step_ends = []
         for event in events:
@@ -39,6 +40,8 @@ class Programs:
         for plane, runs in self._runs.items():
             runs.sort(key=lambda run: run.start_ns)
             launched += [(key, run) for run in runs if (key := (plane, run.run_id)) in enqueued]
+        for key, run in launched:
+            run.enqueued_ns = enqueued[key]
         step_ends.sort()
         # The runtime enqueues a program only once its inputs are ready. Unless each step waits for its programs, that
         # happens during some later step, which would be charged with the work.
@@ -61,11 +64,15 @@ class Programs:
         # Start and duration were rounded apart.
         run = runs[index] if index >= 0 and op.start_ns <= runs[index].end_ns + 1 else None
         offset_ps, duration_ps = (integer(op.stats.get(stat)) for stat in ("device_offset_ps", "device_duration_ps"))
-        if run is None or offset_ps is None or duration_ps is None:
+        if offset_ps is None or duration_ps is None:
             return run, op.start_ns, op.dur_ns
-        if run.shift_ns is None:
-            run.shift_ns = op.start_ns - nanoseconds(offset_ps)
-        return run, nanoseconds(offset_ps) + run.shift_ns, nanoseconds(duration_ps)
+        own_ns = nanoseconds(offset_ps)
+        shift_ns = self._shifts_ns.get(op.line.plane, op.start_ns - own_ns)
+        # The clocks drift apart over a capture, and no op can begin before its program was enqueued.
+        if run and run.enqueued_ns is not None:
+            shift_ns = max(shift_ns, run.enqueued_ns - own_ns)
+        self._shifts_ns[op.line.plane] = shift_ns
+        return run, own_ns + shift_ns, nanoseconds(duration_ps)
 
 
 def _enqueued_run(event: Event) -> tuple[str, int | None] | None:
