@@ -64,6 +64,8 @@ SELECT
     regexp_replace(replace(name, '(anonymous namespace)::', ''), '(<.*?>)?\(.*', '\1') AS kernel,
     if(is_batch, 'batch_op_issue', written_name) AS written_name,
     if(is_batch, json_object('dtype', batch_args -> 'dtype'), call_args) AS call_args,
-    if(is_batch AND (own_range_id IS NOT NULL OR range_name IS NULL), batch_bytes, NULL) AS batch_bytes,
+    -- Some profilers record a size in bytes, and no dtype.
+    coalesce(try_cast(args ->> 'bytes' AS BIGINT),
+        if(is_batch AND (own_range_id IS NOT NULL OR range_name IS NULL), batch_bytes, NULL)) AS batch_bytes,
     if(is_batch, NULL, range_args) AS range_args
 FROM kernels;
