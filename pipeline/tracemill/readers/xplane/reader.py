@@ -24,8 +24,8 @@ def read(source: Source, sink: Sink) -> None:
     except BadInputError as error:
         if not source.side_files:
             raise
-        sink.fail_file(source.files[0], f"{error} ({source.side_files[0].path.name} was tried in its place)")
         capture = _open(source.side_files[0], sink)
+        sink.lose("unreadable_file", f"{error} ({source.side_files[0].path.name} was read in its place)")
     has_tpu = any(label.plane.startswith("/device:TPU:") for label in capture.labels)
     programs = Programs(capture.events() if has_tpu else ())
     if programs.outlast_steps:
