@@ -194,11 +194,23 @@ def test_copies_fills_and_whole_graphs_are_work_and_waits_are_not(lake):
 def test_a_stream_waits_for_the_last_record_of_its_event(lake):
     ((arguments,),) = of(lake, "device", "args", "events", "AND category = 'cuda_sync'")
 
-    assert json.loads(arguments) == {"stream": 8, "wait_on_stream": 7, "wait_on_cuda_event_record_corr_id": 4}
+    assert json.loads(arguments) == {
+        "correlation": 5,
+        "stream": 8,
+        "wait_on_stream": 7,
+        "wait_on_cuda_event_record_corr_id": 4,
+    }
 
 
 def test_the_kernels_of_a_graph_share_its_launch(lake):
     assert of(lake, "graph_nodes", "launch, dur_ns", "kernels") == [("cudaGraphLaunch", 5)] * 2
+
+
+def test_an_exported_trace_keeps_each_kernel_with_its_launch(lake, dumps, load):
+    lake.export("training", dumps / "traces")
+    kernels = "rank, name, start_ns, launch, operator, input_shapes", "kernels", "ORDER BY ALL"
+
+    assert of(load(dumps), "dumps", *kernels) == of(lake, "training", *kernels)
 
 
 def test_batches_of_any_size_give_the_same_spans(dumps, load, lake, monkeypatch):

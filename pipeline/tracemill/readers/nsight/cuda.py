@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracemill.readers.chrome.labels import Columns
@@ -44,6 +46,7 @@ def host_calls(database: Database) -> Iterator[Columns]:
             "name": labelled(rows["name"], names),
             "category": labelled(rows["category"], lambda keys: ["cuda_driver" if k else "cuda_runtime" for k in keys]),
             "tid": spelled(pc.bit_wise_and(rows["owner"], ID_MASK)),
+            "args": _with_correlation(pa.nulls(len(rows["start"]), pa.string()), rows["correlation"]),
         }
 
 
@@ -101,7 +104,15 @@ def _on_device(
             "pid": spelled(rows["pid"]),
             # In a container a process and its thread can have the very numbers of a device and its stream.
             "tid": spelled(rows["tid"], "stream {}"),
+            "args": _with_correlation(rows["args"], rows["correlation"]),
         }
+
+
+def _with_correlation(arguments: Any, correlations: Any) -> Any:
+    """Only its arguments tie work to its launch in a trace that `tracemill export` writes."""
+    others = pc.binary_replace_slice(arguments, 0, 1, ",").fill_null("}")
+    joined = pc.binary_join_element_wise('{"correlation":', correlations.cast(pa.string()), others, "")
+    return pc.coalesce(joined, arguments)
 
 
 def _copy_name(route: int) -> str:
