@@ -57,6 +57,7 @@ class Lake:
 
     @property
     def path(self) -> Path:
+        """The lake's folder."""
         return self.database.store.root
 
     @property
@@ -66,7 +67,7 @@ class Lake:
             return connection
 
     def sql(self, text: str, parameters: Parameters = None) -> "pl.DataFrame":
-        """Run a query. `parameters` fill its `?` or `$name` places."""
+        """Run a query. `parameters` fill its `?` or `$name` placeholders."""
         import polars as pl
 
         with self.database.for_query(text, parameters) as connection:
@@ -75,21 +76,21 @@ class Lake:
             return frame
 
     def stream(self, text: str, parameters: Parameters = None) -> AbstractContextManager[QueryResult]:
-        """Run a query, and lend its rows in bounded memory. Run no other query within the block."""
+        """Run a query and stream its rows in bounded memory. Do not run another query inside the `with` block."""
         return queries.streamed(self.database, text, parameters)
 
     def save(
         self, text: str, output: str | Path, parameters: Parameters = None, *, format: str | Writer | None = None
     ) -> None:
-        """Write a query's result to a file, whole or not at all, in bounded memory.
+        """Write a query's result to a file, atomically and in bounded memory.
 
-        `format` is csv, json, markdown or parquet, by default as the file is named; or a function that writes a
-        `QueryResult` to an open text file.
+        `format` is csv, json, markdown or parquet, and defaults to the file's extension. It can also be a function
+        that writes a `QueryResult` to an open text file.
         """
         queries.save(self.database, text, parameters, Path(output), format)
 
     def unknown_runs(self, text: str) -> list[str]:
-        """The names that some SQL takes for runs, and that the lake does not have."""
+        """The run names that the SQL refers to but that are not in the lake."""
         return list(dict.fromkeys(run for each in statements(text) for run in self.database.unknown_runs(each)))
 
     def show(self, view: str, run: str | None = None) -> "pl.DataFrame":
@@ -116,7 +117,7 @@ class Lake:
         return runs_query(self.database.store, tags or {}, brief)
 
     def run_names(self) -> list[str]:
-        """Every run of the lake, also those that it was opened without."""
+        """The names of all runs in the lake, including any that `open(runs=...)` left out."""
         return run_names(self.path)
 
     def views(self) -> "pl.DataFrame":
@@ -126,23 +127,23 @@ class Lake:
         return pl.DataFrame([{"view": name, "description": view.description} for name, view in public_views().items()])
 
     def precompute(self, *, jobs: int | None = None, scheduler: str | None = None) -> None:
-        """Have workers compute each trace's derived tables. Without this, the first query that needs one does."""
+        """Compute each trace's derived tables on workers. Otherwise the first query that needs a table computes it."""
         from tracemill.lake.precomputing import precompute
 
         precompute(self.database, jobs, scheduler)
 
     def summary(self, run: str) -> "RunSummary":
-        """What `tracemill run` says of a run: its iteration time, its slowest collectives and ops, and so on."""
+        """The summary that `tracemill run` prints for a run: iteration time, slowest collectives, top ops and so on."""
         return self.summaries([run])[0]
 
     def summaries(self, runs: Sequence[str] | None = None) -> "list[RunSummary]":
-        """The summaries of some runs, by default all, for about the cost of one."""
+        """The summaries of the given runs, or of all runs, for about the cost of one summary."""
         from tracemill.analysis.summary import summaries_of
 
         return summaries_of(self.database, _listed(runs))
 
     def findings(self, runs: Sequence[str] | None = None) -> "list[Finding]":
-        """What stands out in some runs, by default all. Wrong numbers come first, then advice by its saving."""
+        """The findings for the given runs, or for all runs. Numerical faults come first, then advice by its saving."""
         from tracemill.analysis.findings import findings_of
 
         return findings_of(self.database, _listed(runs))
@@ -167,7 +168,7 @@ class Lake:
     ) -> "pl.DataFrame":
         """Pair two runs' tensors, store the result, and return its rows of `op_precision`.
 
-        The keywords are the options of `tracemill compare`; `mapping` takes reference names to target names.
+        The keywords are the options of `tracemill compare`; `mapping` maps reference names to target names.
         """
         options = CompareOptions(
             atol, rtol, target_layout, precision, dict(mapping or {}), reference_timing, target_timing, baseline,
@@ -185,19 +186,19 @@ class Lake:
         jobs: int | None = None,
         scheduler: str | None = None,
     ) -> None:
-        """As `compare`, without reading the result back."""
+        """Compare two runs and store the result, like `compare`, but return no rows."""
         from tracemill.analysis.compare.command import compare
 
         compare(self.database, reference, target, options or CompareOptions(), jobs, scheduler)
 
     def verdict(self, reference: str, target: str) -> "Verdict":
-        """What a stored comparison found. Its `passes` and `failures` are the gates of `tracemill compare`."""
+        """The verdict on a stored comparison. Its `passes` and `failures` apply the gates of `tracemill compare`."""
         from tracemill.analysis.verdict import verdict_on
 
         return verdict_on(self.database, reference, target)
 
     def tradeoffs(self, reference: str, target: str) -> "list[Tradeoff]":
-        """Time against error for each op of a stored comparison that has both, the noisiest first."""
+        """Time and error per op of a stored comparison, noisiest first. Ops that lack either are left out."""
         from tracemill.analysis.tradeoffs import tradeoffs_of
 
         return tradeoffs_of(self.database, reference, target)
@@ -211,10 +212,10 @@ class Lake:
         min_sqnr: float | None = None,
         max_slowdown: float | None = None,
     ) -> "Plan":
-        """The layers of a quantised model to keep in high precision, for one of three goals.
+        """Choose which layers of a quantised model to keep in high precision, for one of three goals.
 
-        `keep` is a number of layers, `min_sqnr` the output's SQNR in dB, and `max_slowdown` a percentage of the
-        target's time. The runs are compared first, unless they have been.
+        `keep` is a number of layers, `min_sqnr` is the output's SQNR in dB, and `max_slowdown` is a percentage of
+        the target's time. The runs are compared first if no comparison is stored.
         """
         from tracemill.analysis.plan import Goal, plan, require_sensitivity
 
@@ -244,7 +245,7 @@ class Lake:
             return load_tensor(self.database, run, name, {"step": step, "rank": rank, "call": call, "file": file})
 
     def diff(self, base: str, new: str) -> "Diff":
-        """What changed in speed between two runs: the iteration, bandwidths, and each op."""
+        """Compare the speed of two runs: iteration time, bandwidth, and time per op."""
         from tracemill.analysis.diff import diff
 
         return diff(self.database, base, new)
@@ -252,9 +253,9 @@ class Lake:
     def chart(self, name: str, *runs: str) -> "Chart":
         """One of the report's charts.
 
-        Of one run: iterations, timeline, device_time, operators, roofline, bandwidth, stragglers, ops, npu_cycles,
+        For one run: iterations, timeline, device_time, operators, roofline, bandwidth, stragglers, ops, npu_cycles,
         npu_traffic, statistics.
-        Of a reference and a target that were compared: sqnr, tradeoffs, plan. Of a base and a new run: diff.
+        For a reference and a target that were compared: sqnr, tradeoffs, plan. For a base and a new run: diff.
         """
         from tracemill.report.charts import one_chart
 
@@ -272,7 +273,7 @@ class Lake:
     ) -> Path:
         """Write the HTML report, by default as `report.html` in the lake. Each of `diffs` is a base and a new run.
 
-        The last three take results that you have already, which are then not computed again.
+        Pass `summaries`, `comparisons` or `findings` if you already have them, to avoid computing them again.
         """
         from tracemill.report.page import KnownResults, write_report
 
@@ -296,7 +297,7 @@ class Lake:
         return export(self.database, run, path, merge=merge, rank=rank, step=step, critical_path=critical_path)
 
     def remove(self, *runs: str) -> None:
-        """Forget runs, with their comparisons, and free their space. The dumps are not touched."""
+        """Remove runs and their comparisons from the lake, and free their space. The dumps are not touched."""
         self.database.store.remove_runs(runs)
 
     def check(self, *, repair: bool = False) -> "CheckResult":
@@ -306,6 +307,7 @@ class Lake:
         return check(self.path, repair=repair)
 
     def close(self) -> None:
+        """Close the lake's DuckDB connection. A `with` block does this on exit."""
         self.database.close()
 
     def __enter__(self) -> "Lake":
@@ -324,9 +326,10 @@ class Lake:
 
 
 def open(lake: LakePath = None, *, runs: Collection[str] | None = None, memory_limit: str | int | None = None) -> Lake:
-    """Open a lake: by default `$TRACEMILL_LAKE`, else `./lake`. With `runs`, the views show only those.
+    """Open a lake: by default `$TRACEMILL_LAKE`, else `./lake`. With `runs`, the views show only those runs.
 
-    Past `memory_limit` ("4GB", or bytes; by default `$TRACEMILL_MEMORY_LIMIT`), queries spill to disk.
+    Queries spill to disk above `memory_limit`: a size such as "4GB", or bytes. It defaults to
+    `$TRACEMILL_MEMORY_LIMIT`.
     """
     return Lake(lake, runs=runs, memory_limit=memory_limit)
 

@@ -13,7 +13,7 @@ class TracemillError(Exception):
 
 
 class UsageError(TracemillError):
-    """The call itself is wrong: a missing path, an unknown run, options that clash."""
+    """The call is invalid: for example a missing path, an unknown run, or conflicting options."""
 
 
 class LakeError(TracemillError):
@@ -25,7 +25,7 @@ class QueryError(TracemillError):
 
 
 class DamageError(LakeError, QueryError):
-    """Something stored is not as it was written."""
+    """Data in the lake has changed or been lost since it was written."""
 
     def __str__(self) -> str:
         return f"{self.args[0]} Run `tracemill check` to see what is damaged, and add `repair=True` to mend it."

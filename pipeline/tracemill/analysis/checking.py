@@ -14,6 +14,8 @@ from tracemill.lake.store import MANIFEST_FILE, VIEWS_FILE, LakePath, Store
 
 @dataclass(frozen=True)
 class Problem:
+    """One piece of damage that `check` found, and the runs that it affects."""
+
     # Relative to the lake.
     path: str
     cause: str
@@ -25,6 +27,8 @@ class Problem:
 
 @dataclass(frozen=True)
 class CheckResult:
+    """The result of `check`: the damage that remains, and the damage that was repaired."""
+
     # What is damaged now.
     problems: list[Problem]
     repaired: list[Problem]
@@ -33,14 +37,15 @@ class CheckResult:
 
     @property
     def ok(self) -> bool:
+        """Whether the lake has no remaining damage."""
         return not self.problems
 
 
 def check(lake: LakePath = None, *, repair: bool = False) -> CheckResult:
-    """Verify the manifest, every stored file and `views.sql`. Damage is reported in the result, and raises nothing.
+    """Verify the manifest, every stored file and `views.sql`. Damage is reported in the result, not raised.
 
-    With `repair`, rebuild what can be rebuilt, and read damaged sources again from dumps that have not changed.
-    Nothing that cannot be replaced is deleted.
+    With `repair`, rebuild damaged files where possible, and re-ingest damaged sources whose dumps have not changed.
+    A repair never deletes anything that it cannot replace.
     """
     store = Store(lake)
     before = _examine(store)

@@ -131,7 +131,7 @@ _MEASURES = (
 
 @dataclass(frozen=True)
 class Spread:
-    """A figure over a run's steps and ranks."""
+    """The median and the 10th and 90th percentiles of a measure, over a run's steps and ranks."""
 
     count: int
     median: float
@@ -141,6 +141,8 @@ class Spread:
 
 @dataclass(frozen=True)
 class IterationChange:
+    """The iteration times of a base run and a new run, for one step marker."""
+
     marker: str
     measure: str
     unit: str
@@ -153,11 +155,12 @@ class IterationChange:
 
     @property
     def slowdown_percent(self) -> float:
+        """The change in the median, as a percentage of the base. Negative if the new run is faster."""
         return 100 * (self.new.median - self.base.median) / self.base.median
 
     @property
     def is_within_spread(self) -> bool:
-        """Either median lies among the middle eight tenths of the other run's steps."""
+        """Whether either run's median lies between the other run's 10th and 90th percentiles."""
         return self.base.p10 <= self.new.median <= self.base.p90 or self.new.p10 <= self.base.median <= self.new.p90
 
     def describe(self) -> list[str]:
@@ -183,7 +186,7 @@ class IterationChange:
 
 @dataclass(frozen=True)
 class MainChange:
-    """What explains most of a change in iteration time. Times are for one step."""
+    """Whether the host or the device explains most of a change in iteration time. Times are per step."""
 
     # The side, host or device, whose time on the critical path changed most in the same direction.
     place: str
@@ -195,6 +198,7 @@ class MainChange:
     op_change_ns: float | None
 
     def describe(self) -> str:
+        """The main change and the op that changed most, as text."""
         other = "device" if self.place == "host" else "host"
         rest = f" ({other}: {_signed(self.other_change_ns)})" if self.other_change_ns else ""
         cause = "No single op explains much of that."
@@ -208,6 +212,8 @@ class MainChange:
 
 @dataclass(frozen=True)
 class Diff:
+    """The change in speed between two runs, as `Lake.diff` returns it."""
+
     base: str
     new: str
     # Of several graphs or methods, the one that slowed most.
@@ -228,7 +234,7 @@ class Diff:
         return f"<Diff of {self.new} against {self.base}, with {plural(len(self.ops), 'op')}. {verdict}>"
 
     def passes(self, max_slowdown: float) -> bool:
-        """Runs that cannot be compared have not passed."""
+        """Whether iteration time grew by at most `max_slowdown` percent. False if the runs cannot be compared."""
         return self.iteration is not None and self.iteration.slowdown_percent <= max_slowdown
 
 

@@ -28,6 +28,8 @@ class _Layer:
 
 @dataclass(frozen=True)
 class KeptLayer:
+    """A layer that a plan keeps in high precision. Its predictions include the layers listed before it."""
+
     # The ONNX node's name, or the module's path.
     op: str
     module: str | None
@@ -42,6 +44,8 @@ class KeptLayer:
 
 @dataclass(frozen=True)
 class Plan:
+    """The layers to keep in high precision. If `meets_goal` is false, this is the closest achievable plan."""
+
     reference: str
     target: str
     # The most sensitive first.
@@ -55,20 +59,21 @@ class Plan:
 
     @property
     def ops(self) -> list[str]:
-        """For `nodes_to_exclude`, or a torchao filter."""
+        """The kept layers' names, to pass as ONNX Runtime's `nodes_to_exclude` or to use in a torchao filter."""
         return [layer.op for layer in self.layers]
 
     @property
     def sqnr_db(self) -> float:
-        """A prediction, of the model's output."""
+        """The predicted SQNR of the model's output with this plan."""
         return self.layers[-1].predicted_sqnr_db if self.layers else self.target_sqnr_db
 
     @property
     def time_ns(self) -> float | None:
-        """A prediction, of one inference."""
+        """The predicted time per inference with this plan."""
         return self.layers[-1].predicted_ns if self.layers else self.target_ns
 
     def describe(self) -> list[str]:
+        """The plan's summary, as the lines that `tracemill plan` prints."""
         lines = [] if self.meets_goal else ["The goal cannot be met. This is the nearest plan."]
         lines.append(
             f"Keep {len(self.layers):,} of {plural(self.quantised_layers, 'quantised layer')} in high precision."
@@ -108,8 +113,8 @@ def require_sensitivity(database: Database, reference: str, target: str) -> None
             database.require_run(run)
         if not any(LAYER_SENSITIVITY.name in source.tables for source in database.manifest.sources_of(target)):
             raise TracemillError(
-                f"'{target}' has no measured sensitivities, and a dump's errors alone cannot tell which layers to keep. "
-                "Record the quantised model with tracemill.capture.measure_sensitivity, or with `tracemill dump`."
+                f"'{target}' has no measured sensitivities, and a dump's errors alone cannot tell which layers to "
+                "keep. Record the quantised model with tracemill.capture.measure_sensitivity, or with `tracemill dump`."
             )
 
 

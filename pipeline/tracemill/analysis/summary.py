@@ -31,6 +31,7 @@ class IterationTime:
     median_device_ns: float | None
 
     def describe(self) -> str:
+        """The iteration time and how it was measured, as text."""
         if self.iteration_ns is None or self.mean_ns is None:
             return "an unknown time"
         steps = plural(self.typical_steps, "step")
@@ -91,6 +92,8 @@ class OperatorTime:
 
 @dataclass(frozen=True)
 class TensorCounts:
+    """How many tensors a run has, how many of them hold NaN or infinity, and their dtypes."""
+
     tensors: int
     # Tensors that hold NaN or infinity.
     nonfinite: int
@@ -99,6 +102,8 @@ class TensorCounts:
 
 @dataclass(frozen=True)
 class LoggedStatistics:
+    """How many layers and steps a run's statistics logs cover, and the first anomaly, if any."""
+
     layers: int
     steps: int
     # The reason that `first_anomaly` gives, if there is one.
@@ -107,6 +112,8 @@ class LoggedStatistics:
 
 @dataclass(frozen=True)
 class VerifiedOps:
+    """How many of a run's ops passed verification, failed it, or could not be verified."""
+
     passed: int
     failed: int
     unverified: int
@@ -114,7 +121,7 @@ class VerifiedOps:
 
 @dataclass(frozen=True)
 class RunSummary:
-    """What a run has no data for is empty, or None."""
+    """The summary that `tracemill run` prints for a run. A field is empty or None if the run has no such data."""
 
     run: str
     formats: list[str]
@@ -140,7 +147,7 @@ class RunSummary:
 
     @property
     def lacks_step_markers(self) -> bool:
-        """It has a timeline, in which `step_marker=` could name the steps."""
+        """Whether the run has a timeline but no steps. Ingest it with `step_marker=` to name them."""
         return self.has_timeline and not self.iterations
 
 

@@ -69,12 +69,16 @@ class Fault:
 
 @dataclass(frozen=True)
 class GateFailure:
+    """One reason why a comparison fails its gates."""
+
     kind: Literal["not_compared", "unexamined_ranks", "fault", "below_min_sqnr"]
     reason: str
 
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
+    """The result of a comparison: the fault, if any, the suspects and every tensor pair."""
+
     comparison: Comparison
     # Where the fault enters; None for a healthy run.
     fault: Fault | None
@@ -91,7 +95,7 @@ class Verdict:
         )
 
     def failures(self, *, fail_on_divergence: bool = False, min_sqnr: float | None = None) -> list[GateFailure]:
-        """Why these gates trip, as in `tracemill compare`. What could not be measured has not passed."""
+        """The reasons why these gates of `tracemill compare` fail. A pair that could not be compared fails them."""
         about, is_gated = self.comparison, fail_on_divergence or min_sqnr is not None
         failures = []
         if not about.compared or (about.not_compared and is_gated):
@@ -113,27 +117,29 @@ class Verdict:
         return failures
 
     def passes(self, *, fail_on_divergence: bool = False, min_sqnr: float | None = None) -> bool:
+        """Whether `failures` is empty for these gates."""
         return not self.failures(fail_on_divergence=fail_on_divergence, min_sqnr=min_sqnr)
 
     @property
     def compared(self) -> list[TensorPair]:
+        """The pairs whose values were compared."""
         return [pair for pair in self.pairs if pair.status == "compared"]
 
     @property
     def matched_by(self) -> dict[str | None, int]:
-        """How many of the compared pairs each rule found, the most first."""
+        """The number of compared pairs per pairing rule, largest first."""
         counts = Counter(pair.matched_by for pair in self.compared)
         return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0] or "")))
 
     @property
     def sharded(self) -> dict[str, int]:
-        """How many tensors were taken to be split, or summed, over the ranks."""
+        """How many tensors were treated as split across ranks, and how many as summed."""
         tensors = {(pair.sharding, pair.op) for pair in self.pairs if pair.sharding}
         return dict(sorted(Counter(sharding for sharding, _ in tensors).items()))
 
     @property
     def left_out(self) -> dict[str, list[TensorPair]]:
-        """What was not compared, by its status."""
+        """The pairs that were not compared, grouped by status."""
         groups = defaultdict(list)
         for pair in self.pairs:
             if pair.status != "compared":
@@ -142,27 +148,28 @@ class Verdict:
 
     @property
     def missing_passes(self) -> list[tuple[int, int]]:
-        """The steps and ranks that only the reference has. A run that died early would look like one with fused ops."""
+        """The (step, rank) pairs that only the reference has, as when the target run died early."""
         passes = {(pair.step or 0, pair.rank or 0, pair.status == "only_reference") for pair in self.pairs}
         return sorted((step, rank) for step, rank, _ in passes if (step, rank, False) not in passes)
 
     @property
     def is_output_poor(self) -> bool:
+        """Whether the final output's SQNR is below 20 dB."""
         return self.comparison.output_sqnr_db is not None and self.comparison.output_sqnr_db < POOR_OUTPUT_DB
 
     @property
     def is_output_summed(self) -> bool:
-        """No rank holds the final output, only a term of it."""
+        """Whether the final output is a sum across ranks, so that each rank holds only a partial sum."""
         return any(pair.op == self.comparison.output and pair.sharding == "summed" for pair in self.pairs)
 
     def largest_errors(self, count: int) -> list[TensorPair]:
-        """Pairs that differ in NaN or infinity come first."""
+        """The `count` pairs with the lowest SQNR. Pairs that differ in NaN or infinity come first."""
         return heapq.nsmallest(
             count, self.compared, key=lambda pair: (not pair.nonfinite_mismatches, _unknown_last(pair.sqnr_db), pair.op)
         )
 
     def around_fault(self, neighbours: int) -> list[TensorPair]:
-        """The fault's pair and so many on each side, in execution order. Empty if that order is unknown."""
+        """The faulty pair and `neighbours` pairs on each side, in execution order. Empty if that order is unknown."""
         if (fault := self.fault) is None or fault.seq is None:
             return []
         rank = fault.rank

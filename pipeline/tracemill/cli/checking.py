@@ -13,7 +13,7 @@ MOST_RUNS = 5
 
 def check(
     repair: Annotated[
-        bool, Option("--repair", help="Rebuild what can be rebuilt, and read damaged sources again from their dumps.")
+        bool, Option("--repair", help="Rebuild damaged files where possible, and re-ingest damaged sources.")
     ] = False,
     lake: LakeOption = None,
 ) -> None:
@@ -28,14 +28,14 @@ def check(
         say(f"Repaired: {problem.path}: {problem.cause}.", "green")
     for problem in result.problems:
         runs = ", ".join(problem.runs[:MOST_RUNS]) + ", ..." * (len(problem.runs) > MOST_RUNS)
-        say(f"Damaged: {problem.path}: {problem.cause}.{f' It touches {runs}.' if runs else ''}", "red")
+        say(f"Damaged: {problem.path}: {problem.cause}.{f' It affects {runs}.' if runs else ''}", "red")
         if problem.obstacle:
-            say(f"  Not mended: {problem.obstacle.rstrip('.')}.")
+            say(f"  Not repaired: {problem.obstacle.rstrip('.')}.")
     if result.without_checksums:
         folders = plural(result.without_checksums, "data folder")
-        say(f"{folders} of an older release had no checksums, so a changed value would go unseen. --repair adds them.")
+        say(f"{folders} from an older release had no checksums, so damage could go undetected. --repair adds them.")
     if result.ok:
-        say("The lake is sound.")
+        say("No damage found.")
         return
     say("Use --run to query the other runs, or `tracemill remove`." if repair else "Try `tracemill check --repair`.")
     raise Exit(1)

@@ -12,28 +12,30 @@ from tracemill.cli.options import JobsOption, LakeOption, MemoryLimitOption, Sch
 
 
 def compare(
-    reference: Annotated[str, Argument(help="The run that is taken to be right.", autocompletion=run_names)],
+    reference: Annotated[str, Argument(help="The run whose values are trusted.", autocompletion=run_names)],
     target: Annotated[str, Argument(help="The run under test.", autocompletion=run_names)],
-    atol: Annotated[float, Option(help="A value is outside if its error > atol + rtol * |reference|.")] = DEFAULT_ATOL,
-    rtol: Annotated[float, Option(help="See --atol.")] = DEFAULT_RTOL,
+    atol: Annotated[
+        float, Option(help="Absolute tolerance: a value mismatches if |error| > atol + rtol * |reference|.")
+    ] = DEFAULT_ATOL,
+    rtol: Annotated[float, Option(help="Relative tolerance; see --atol.")] = DEFAULT_RTOL,
     target_layout: Annotated[
-        str | None, Option(metavar="nhwc", help="The target has its channels last, and the reference second.")
+        str | None, Option(metavar="nhwc", help="The target is channels-last, and the reference is channels-first.")
     ] = None,
     precision: Annotated[
         str | None,
         Option(
-            metavar="NAME", help=f"What the target computed in: {', '.join(PRECISIONS)}. [default: from its values]"
+            metavar="NAME", help=f"The target's precision: {', '.join(PRECISIONS)}. [default: inferred from its values]"
         ),
     ] = None,
     mapping: Annotated[
         Path | None,
-        Option("--map", "--mapping", metavar="FILE", help="JSON or CSV that takes reference names to target names."),
+        Option("--map", "--mapping", metavar="FILE", help="JSON or CSV that maps reference names to target names."),
     ] = None,
     reference_timing: Annotated[
         str | None,
         Option(
             metavar="RUN",
-            help="Take the reference's times from this run, since dumping slows a run.",
+            help="Take the reference's times from this run, since dumping tensors slows a run.",
             autocompletion=run_names,
         ),
     ] = None,
@@ -44,29 +46,32 @@ def compare(
         str | None,
         Option(
             metavar="RUN",
-            help="A healthy run in the target's precision. Each op's error is held against its error there.",
+            help="A healthy run in the target's precision. Each op's error is compared with its error in that run.",
             autocompletion=run_names,
         ),
     ] = None,
     padding: Annotated[
-        str | None, Option(metavar="start|end", help="Where shapes differ, cut the padding off this end of the longer.")
+        str | None,
+        Option(metavar="start|end", help="Where shapes differ, trim padding from this end of the larger tensor."),
     ] = None,
     real_rows: Annotated[
         int | None, Option(metavar="N", help="Compare only N rows of the second-last axis; the rest is padding.")
     ] = None,
     fail_on_divergence: Annotated[
-        bool, Option("--fail-on-divergence", help="Exit with 1 on a fault, or a pair or rank that was not compared.")
+        bool, Option("--fail-on-divergence", help="Exit with 1 on a fault, or if a pair or rank was not compared.")
     ] = False,
     min_sqnr: Annotated[
         float | None,
-        Option(metavar="DB", help="Exit with 1 if a pair is below this, differs in NaN or inf, or cannot be compared."),
+        Option(
+            metavar="DB", help="Exit with 1 if any pair has a lower SQNR, differs in NaN or inf, or cannot be compared."
+        ),
     ] = None,
     jobs: JobsOption = None,
     scheduler: SchedulerOption = None,
     memory_limit: MemoryLimitOption = None,
     lake: LakeOption = None,
 ) -> None:
-    """Pair two runs' tensors, measure each op's error, and name the op at which a fault enters.
+    """Pair two runs' tensors, measure each op's error, and find the op that introduces a fault.
 
     Example: tracemill compare distilgpt2_fp32 distilgpt2_fault
     """

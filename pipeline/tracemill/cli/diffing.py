@@ -21,18 +21,20 @@ class DiffFormat(StrEnum):
 
 def diff(
     base: Annotated[str, Argument(help="The run before the change.", autocompletion=run_names)],
-    new: Annotated[str, Argument(help="The run after it.", autocompletion=run_names)],
+    new: Annotated[str, Argument(help="The run after the change.", autocompletion=run_names)],
     max_slowdown: Annotated[
         float | None,
-        Option(metavar="PERCENT", help="Exit with 1 if an iteration is slower by more, or cannot be compared."),
+        Option(metavar="PERCENT", help="Exit with 1 if iteration time grew by more than this, or cannot be compared."),
     ] = None,
-    top: Annotated[int, Option(min=0, help="How many ops to list for the device, and for the host.")] = 10,
-    output_format: Annotated[DiffFormat, Option("--format", "-f", help="json has every op, raw.")] = DiffFormat.TABLE,
+    top: Annotated[int, Option(min=0, help="How many ops to list for the device, and how many for the host.")] = 10,
+    output_format: Annotated[
+        DiffFormat, Option("--format", "-f", help="json lists every op, with raw values.")
+    ] = DiffFormat.TABLE,
     memory_limit: MemoryLimitOption = None,
     lake: LakeOption = None,
     kernels: Annotated[bool, Option("--kernels", help="List device work by kernel name, not by operator.")] = False,
 ) -> None:
-    """Show what changed between two runs: iteration time, bandwidth, and each op's time in a step.
+    """Show what changed between two runs: iteration time, bandwidth, and each op's time per step.
 
     Example: tracemill diff etdump_fp32 etdump_int8 --max-slowdown 10
     """
@@ -70,11 +72,11 @@ def _print(result: "tracemill.Diff", top: int, kernels: bool) -> None:
         by_operator = place == "device" and not kernels and bool(result.operators)
         if ops := result.operators if by_operator else [op for op in result.ops if op["place"] == place]:
             changed = [op for op in ops if op["change"] != "same"]
-            scope = "a step" if result.iteration else "a trace"
+            scope = "per step" if result.iteration else "per trace"
             if result.iteration and result.other_iterations:
                 scope += f" ({result.iteration.marker})"
             subject = "Device time by operator" if by_operator else f"Self time of {place} ops"
-            say(f"  {subject} in {scope}: {_op_verdict(ops)}")
+            say(f"  {subject} {scope}: {_op_verdict(ops)}")
             columns = ("base_ns", "new_ns", "change_ns", "noise_ns")
             if changed and changed[0]["change_ns"] is None:
                 columns = ("base_cycles", "new_cycles", "change_cycles", "noise_ns")

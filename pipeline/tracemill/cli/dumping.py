@@ -13,16 +13,23 @@ def dump(
     model: Annotated[Path, Argument(help="An .onnx file.")],
     inputs: Annotated[
         list[Path],
-        Option("--inputs", "-i", metavar="FILE", help="An .npz with one array per input. Repeat it for more batches."),
+        Option("--inputs", "-i", metavar="FILE", help="An .npz with one array per input. Repeat for more batches."),
     ],
-    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="An earlier dump in it is replaced.")],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="DIR", help="The output folder. An earlier dump in it is replaced.")
+    ],
     reference: Annotated[
         Path | None,
-        Option(metavar="FILE", help="The float model, which dynamic and weight-only models need for their scan."),
+        Option(
+            metavar="FILE",
+            help="The float model. Needed to measure the sensitivity of dynamic and weight-only quantisation.",
+        ),
     ] = None,
-    sensitivity: Annotated[bool, Option(help="Scan a quantised model for the noise that each layer adds.")] = True,
-    runs: Annotated[int, Option(min=1, metavar="N", help="Profiled inferences, on the first batch.")] = 20,
-    threads: Annotated[int | None, Option(min=1, metavar="N", help="ONNX Runtime's. [default: one per core]")] = None,
+    sensitivity: Annotated[bool, Option(help="Measure the output noise that each quantised layer adds.")] = True,
+    runs: Annotated[int, Option(min=1, metavar="N", help="How many inferences to profile, on the first batch.")] = 20,
+    threads: Annotated[
+        int | None, Option(min=1, metavar="N", help="ONNX Runtime threads. [default: one per core]")
+    ] = None,
 ) -> None:
     """Run an ONNX model, and write its tensors, its graph, a profile and each quantised layer's sensitivity.
 

@@ -13,7 +13,7 @@ from tracemill.errors import UsageError
 
 def query(
     sql: Annotated[
-        str | None, Argument(help="DuckDB SQL over the views. [default: standard input; on a terminal, a prompt]")
+        str | None, Argument(help="DuckDB SQL over the views. [default: read standard input, or prompt on a terminal]")
     ] = None,
     file: Annotated[Path | None, Option("--file", metavar="FILE", help="Read the SQL from this file.")] = None,
     output_format: FormatOption = None,
@@ -89,10 +89,10 @@ def views(
 
 
 def remove(
-    names: Annotated[list[str], Argument(metavar="RUN...", help="The runs to forget.", autocompletion=run_names)],
+    names: Annotated[list[str], Argument(metavar="RUN...", help="The runs to remove.", autocompletion=run_names)],
     lake: LakeOption = None,
 ) -> None:
-    """Forget runs, with their comparisons. The dumps are not touched.
+    """Remove runs and their comparisons from the lake. The dumps are not touched.
 
     Example: tracemill remove gloo_2rank
     """

@@ -11,7 +11,7 @@ from tracemill.cli.options import LakeOption, MemoryLimitOption
 
 
 def export(
-    run: Annotated[str, Argument(help="A run of Chrome traces.", autocompletion=run_names)],
+    run: Annotated[str, Argument(help="The run whose traces to export.", autocompletion=run_names)],
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="PATH", help="A .json or .json.gz file; for several traces, a folder."),

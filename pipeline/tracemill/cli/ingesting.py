@@ -12,22 +12,26 @@ from tracemill.errors import UsageError
 
 Paths = Annotated[
     list[str],
-    Argument(metavar="PATH...", help="Files, folders, archives or s3:// URLs. Each is a run, named after it."),
+    Argument(metavar="PATH...", help="Files, folders, archives or s3:// URLs. Each becomes a run with its name."),
 ]
-RunName = Annotated[str | None, Option("--run", metavar="NAME", help="Put all the paths in the run of this name.")]
-Batch = Annotated[bool, Option("--batch", help="Each child of a PATH is a run.")]
-Strict = Annotated[bool, Option("--strict", help="Exit with 1 also if anything was repaired, lost or skipped.")]
+RunName = Annotated[str | None, Option("--run", metavar="NAME", help="Put all the paths in one run with this name.")]
+Batch = Annotated[bool, Option("--batch", help="Make each file or folder inside PATH a separate run.")]
+Strict = Annotated[bool, Option("--strict", help="Also exit with 1 if anything was repaired, lost or skipped.")]
 StepMarker = Annotated[
-    str | None, Option(metavar="NAME", help="The spans to take as steps: a name, a pattern with *, or a regex.")
+    str | None, Option(metavar="NAME", help="The spans that mark steps: a name, a pattern with *, or a regex.")
 ]
-ClockMhz = Annotated[float | None, Option(metavar="MHZ", help="The NPU's clock, where a capture has only cycles.")]
-TickNs = Annotated[float | None, Option(metavar="NS", help="The length of an ETDump's tick, if it is not 1 ns.")]
+ClockMhz = Annotated[
+    float | None, Option(metavar="MHZ", help="The NPU's clock rate, for captures that have only cycles.")
+]
+TickNs = Annotated[float | None, Option(metavar="NS", help="Nanoseconds per ETDump tick, if not 1.")]
 Etrecord = Annotated[Path | None, Option(metavar="FILE", help="The ETRecord, if it is not beside the ETDump.")]
 DebugBuffer = Annotated[Path | None, Option(metavar="FILE", help="The debug buffer, if it is not beside the ETDump.")]
 Tags = Annotated[list[str] | None, Option("--tag", metavar="KEY=VALUE", help="Label the runs. May be repeated.")]
-Append = Annotated[bool, Option("--append", help="If a folder was refilled, keep its old sources too.")]
-Mirror = Annotated[bool, Option("--mirror", help="Drop the sources whose files are gone, once all the rest is read.")]
-RunPrefix = Annotated[str, Option(metavar="TEXT", help="Put this before each run's name.", show_default=False)]
+Append = Annotated[
+    bool, Option("--append", help="If a folder's files were replaced by new ones, keep the old sources too.")
+]
+Mirror = Annotated[bool, Option("--mirror", help="Drop sources whose files are gone, provided that no file fails.")]
+RunPrefix = Annotated[str, Option(metavar="TEXT", help="A prefix for each run's name.", show_default=False)]
 
 
 def ingest(

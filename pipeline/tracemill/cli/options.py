@@ -18,26 +18,36 @@ class OutputFormat(StrEnum):
 
 
 LakeOption = Annotated[
-    Path | None, Option("--lake", metavar="DIR", help="The lake. [default: $TRACEMILL_LAKE, else ./lake]")
+    Path | None, Option("--lake", metavar="DIR", help="The lake's folder. [default: $TRACEMILL_LAKE, else ./lake]")
 ]
-JobsOption = Annotated[int | None, Option("--jobs", "-j", min=1, help="Worker processes. [default: one a core]")]
+JobsOption = Annotated[int | None, Option("--jobs", "-j", min=1, help="Worker processes. [default: one per core]")]
 SchedulerOption = Annotated[
     str | None,
-    Option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster, which must see the dumps and the lake."),
+    Option(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="Run on this Dask cluster. Its workers need access to the dumps and the lake.",
+    ),
 ]
 MemoryLimitOption = Annotated[
     str | None,
     Option(
         "--memory-limit",
         metavar="SIZE",
-        help="Queries spill to disk past this, such as 4GB. [default: $TRACEMILL_MEMORY_LIMIT, else 80% of memory]",
+        help="Spill queries to disk above this size, such as 4GB. [default: $TRACEMILL_MEMORY_LIMIT, else 80% of RAM]",
     ),
 ]
 FormatOption = Annotated[
     OutputFormat | None,
-    Option("--format", "-f", help="table has human units; the others are raw. [default: by --output, else table]"),
+    Option(
+        "--format",
+        "-f",
+        help="table has readable units; the others have raw values. [default: from --output's extension, else table]",
+    ),
 ]
-OutputOption = Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")]
+OutputOption = Annotated[
+    Path | None, Option("--output", "-o", metavar="FILE", help="Write to this file instead of stdout.")
+]
 
 
 def parse_tags(texts: list[str] | None) -> dict[str, str]:

@@ -23,7 +23,7 @@ def print_outcomes(result: IngestResult, *, is_brief: bool) -> None:
             # A file that was recognised and refused matters more than a stray README.
             skipped.insert(0 if source.format else len(skipped), f"{source.path}: {source.message}")
         elif outcome.action == "kept":
-            kept.append(f"{source.path}: files are gone, and the lake's copy stays")
+            kept.append(f"{source.path}: the files are gone, so the lake keeps its copy")
         elif outcome.action in ("added", "replaced", "unchanged"):
             if warnings := [note.code for note in source.diagnostics if note.severity == "warning"]:
                 repaired.append(f"{source.path}: {', '.join(warnings)}")

@@ -10,15 +10,15 @@ from tracemill.cli.options import FormatOption, LakeOption, MemoryLimitOption, O
 
 
 def plan(
-    reference: Annotated[str, Argument(help="The run of the model in high precision.", autocompletion=run_names)],
+    reference: Annotated[str, Argument(help="The run of the high-precision model.", autocompletion=run_names)],
     target: Annotated[str, Argument(help="The run of the quantised model.", autocompletion=run_names)],
-    keep: Annotated[int | None, Option(metavar="N", help="The N layers that restore most accuracy.")] = None,
+    keep: Annotated[int | None, Option(metavar="N", help="Keep the N layers that recover the most accuracy.")] = None,
     min_sqnr: Annotated[
-        float | None, Option(metavar="DB", help="The layers that reach this output SQNR for the least time.")
+        float | None, Option(metavar="DB", help="Reach this output SQNR with the least added time.")
     ] = None,
     max_slowdown: Annotated[
         float | None,
-        Option(metavar="PERCENT", help="The best output SQNR within this much more time than the target's."),
+        Option(metavar="PERCENT", help="Maximise output SQNR while slowing the target by at most this much."),
     ] = None,
     output_format: FormatOption = None,
     output: OutputOption = None,

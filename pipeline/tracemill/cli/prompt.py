@@ -26,11 +26,11 @@ _HELP = {
     "SELECT ...;": "Run SQL. A statement may take several lines, and ends with a semicolon.",
     ".views [NAME]": "List the views, describe one, or find those that have a column.",
     ".runs": "List the runs.",
-    ".help": "Show this.",
-    ".quit": "Leave, as Ctrl-D does.",
+    ".help": "Show this help.",
+    ".quit": "Quit. Ctrl-D does the same.",
     "Tab": "Complete a view or a column; after a single quote, a run.",
     "Up, Ctrl-R": "Recall or search earlier statements.",
-    "Ctrl-C": "Drop the statement, or stop its query.",
+    "Ctrl-C": "Discard the statement, or cancel the running query.",
 }
 # Whole strings, quoted names and comments are passed over, so that the group is a string that is still open.
 _OPEN_STRING = re.compile(r"""'(?:[^']|'')*+'|"[^"]*"|--.*|'((?:[^']|'')*)\Z""")
@@ -39,7 +39,7 @@ _OPEN_STRING = re.compile(r"""'(?:[^']|'')*+'|"[^"]*"|--.*|'((?:[^']|'')*)\Z""")
 def converse(lake: Lake, format_: OutputFormat | None) -> None:
     """Answer statements until the user leaves."""
     tell(f"{plural(len(lake.run_names()), 'run')} in {lake.path}")
-    tell("End SQL with a semicolon. Tab completes, .help helps, and Ctrl-D leaves.")
+    tell("End SQL with a semicolon. Press Tab to complete, type .help for help, or press Ctrl-D to quit.")
     # If the results are redirected, the prompt itself stays on the screen.
     with create_app_session(output=create_output(always_prefer_tty=True)):
         session: PromptSession[str] = PromptSession(

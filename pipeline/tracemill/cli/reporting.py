@@ -13,14 +13,15 @@ from tracemill.cli.run_pairs import split_pair
 
 def report(
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Where to write. [default: report.html in the lake]")
+        Path | None, Option("--output", "-o", metavar="FILE", help="The HTML file. [default: report.html in the lake]")
     ] = None,
     runs: Annotated[
         list[str] | None,
         Option("--run", metavar="NAME", autocompletion=run_names, help="Only this run. May be repeated."),
     ] = None,
     diffs: Annotated[
-        list[str] | None, Option("--diff", metavar="BASE:NEW", help="Show what changed in speed. May be repeated.")
+        list[str] | None,
+        Option("--diff", metavar="BASE:NEW", help="Add a speed comparison of two runs. May be repeated."),
     ] = None,
     memory_limit: MemoryLimitOption = None,
     lake: LakeOption = None,

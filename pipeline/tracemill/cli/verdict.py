@@ -25,7 +25,7 @@ def print_verdict(verdict: Verdict) -> None:
     matched = ", ".join(f"{count:,} by {rule}" for rule, count in verdict.matched_by.items())
     say(f"  Compared {plural(about.compared, 'pair')}{f': {matched}' if matched else ''}.")
     for sharding, count in verdict.sharded.items():
-        say(f"  Taken to be {sharding} over the ranks: {plural(count, 'tensor')}.")
+        say(f"  Treated as {sharding} across ranks: {plural(count, 'tensor')}.")
     _print_left_out(verdict)
     if fault:
         say(f"  Fault ({fault.confidence} confidence): {fault.reason}", "red")
@@ -33,7 +33,7 @@ def print_verdict(verdict: Verdict) -> None:
         scope, colour = (" in the pairs compared", "yellow") if about.not_compared else ("", "green")
         say(f"  No fault found{scope}. The run's precision: {about.precision}.", colour)
         if about.is_precision_assumed:
-            say("  An error that all tensors share would go unseen. If the run should be finer, give --precision.")
+            say("  An error in every tensor would go undetected. If the run's precision is higher, give --precision.")
     _print_output(verdict)
     if fault and (chain := verdict.around_fault(NEIGHBOURS)):
         print_rows([{" ": ">" * ((pair.seq, pair.op) == (fault.seq, fault.op))} | _row(pair) for pair in chain])
@@ -66,12 +66,12 @@ def _print_output(verdict: Verdict) -> None:
         if decibels == -math.inf:
             quality = "has NaN, infinity or values where the reference is zero"
         is_poor = verdict.is_output_poor
-        cause = " No one op is to blame, but that is a large error." if is_poor and not verdict.fault else ""
+        cause = " No single op is to blame, but that is a large error." if is_poor and not verdict.fault else ""
         if verdict.is_output_summed:
             cause += " That is the sum over the ranks: no rank holds it. Is an all-reduce missing?"
         say(f"  The final output, '{about.output}', {quality}.{cause}", "yellow" if is_poor else "")
     elif about.compared:
-        say("  Which tensor is the final output is unknown, since neither dump records the execution order.")
+        say("  The final output cannot be identified, because neither dump records the execution order.")
 
 
 def _print_suspects(verdict: Verdict) -> None:

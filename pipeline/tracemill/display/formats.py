@@ -19,6 +19,8 @@ _STRING_OR_NONFINITE = re.compile(r'"(?:[^"\\]|\\.)*"|(-?(?:nan|inf(?:inity)?))'
 
 @dataclass(frozen=True)
 class QueryResult:
+    """A query's column names, DuckDB types and rows. Rows are fetched lazily, and can be iterated only once."""
+
     columns: list[str]
     # DuckDB's name for each column's type.
     types: list[str]

@@ -41,10 +41,11 @@ def ingest(
     run_prefix: str = "",
     on_progress: Callable[[int, int], None] | None = None,
 ) -> IngestResult:
-    """Read dumps into a lake. A file that cannot be read is reported in the result, and raises nothing.
+    """Read dumps into a lake. Unreadable files are reported in the result, not raised as errors.
 
-    Each path is one run, named after it; with `batch`, each of its children is; with `run`, all are that one.
-    The other arguments are the options of `tracemill ingest`. `on_progress` gets the bytes done and to do.
+    Each path becomes a run with that path's name. With `batch`, each child of a path becomes a run. With `run`, all
+    paths go into that one run. The other arguments are the options of `tracemill ingest`.
+    `on_progress` is called with the bytes read so far and the total bytes to read.
     """
     paths = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not paths:

@@ -11,16 +11,21 @@ Action = Literal["added", "replaced", "unchanged", "kept", "dropped", "skipped",
 
 @dataclass(frozen=True)
 class Outcome:
+    """What an ingest did with one source."""
+
     action: Action
     source: SourceRecord
 
     @property
     def is_in_lake(self) -> bool:
+        """Whether the source was added, replaced, unchanged or kept."""
         return self.action in ("added", "replaced", "unchanged", "kept")
 
 
 @dataclass
 class IngestResult:
+    """The result of `ingest`, with one outcome per source."""
+
     outcomes: list[Outcome] = field(default_factory=list)
 
     @property
@@ -41,12 +46,12 @@ class IngestResult:
 
     @property
     def ok(self) -> bool:
-        """Something is readable, and nothing failed."""
+        """Whether at least one run has data and no file failed."""
         return bool(self.runs) and not self.failures
 
     @property
     def is_clean(self) -> bool:
-        """As `ok`, and nothing was repaired, assumed, lost or skipped: what `--strict` asks for."""
+        """Whether `ok` holds and nothing was repaired, assumed, lost or skipped. This is what `--strict` checks."""
         return self.ok and not any(
             outcome.action == "skipped" or any(note.severity != "info" for note in outcome.source.diagnostics)
             for outcome in self.outcomes

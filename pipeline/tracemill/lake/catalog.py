@@ -38,7 +38,7 @@ def packaged_views() -> Views:
 
 
 def public_views() -> dict[str, View]:
-    """The views that users are promised, and their own, by topic and name."""
+    """The documented views and the user's own views, keyed by name and ordered by topic and name."""
     ordered = sorted(all_views().values(), key=lambda view: (view.topic, view.name))
     return {view.name: view for view in ordered if view.is_public}
 

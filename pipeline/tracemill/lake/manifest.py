@@ -18,6 +18,8 @@ Severity = Literal["info", "warning", "error"]
 
 
 class Diagnostic(msgspec.Struct):
+    """A note on something that was repaired, assumed or lost while a source was read."""
+
     severity: Severity
     code: str
     count: int
@@ -25,6 +27,8 @@ class Diagnostic(msgspec.Struct):
 
 
 class FailedFile(msgspec.Struct):
+    """A file of a source that could not be read, and why."""
+
     path: str
     message: str
 
@@ -39,6 +43,8 @@ class Part(msgspec.Struct):
 
 
 class SourceRecord(msgspec.Struct, omit_defaults=True):
+    """The manifest's record of one source: its path, format, status and stored tables."""
+
     source_id: str
     run: str
     path: str
@@ -65,10 +71,12 @@ class SourceRecord(msgspec.Struct, omit_defaults=True):
 
     @property
     def has_data(self) -> bool:
+        """Whether the source was read, fully or in part."""
         return self.status in ("ok", "partial")
 
     @property
     def folder(self) -> str:
+        """The source's data folder, relative to the lake."""
         return f"data/run={self.run_folder or escape_run(self.run)}/{self.source_id}-{self.version}"
 
 

@@ -31,6 +31,8 @@ _SUBQUERY = re.compile(r"\b(\w+) as (?:not )?(?:materialized )?\(")
 
 @dataclass(frozen=True)
 class View:
+    """A SQL view, with its query, its description and the meaning of each column."""
+
     name: str
     topic: str
     description: str
@@ -45,16 +47,17 @@ class View:
 
     @property
     def is_public(self) -> bool:
+        """Whether the view is public, as opposed to a private `stg_` view."""
         return not self.name.startswith("stg_")
 
     @property
     def statement(self) -> str:
-        """The user's own is bound at once, so that a mistake in it is reported with its file."""
+        """The CREATE VIEW statement. A user's view is bound immediately, so an error in it names its file."""
         return f"CREATE OR REPLACE VIEW {self.name} {'' if self.path else DEFERRED}AS\n{self.query}\n;"
 
     @cached_property
     def read_counts(self) -> Counter[str]:
-        """The names that may be views, tables or macros, with how often each is read."""
+        """How often the query refers to each name that may be a view, table or macro."""
         if self.parsed_names is not None:
             return Counter(self.parsed_names - {self.name})
         code = _COMMENT_OR_TEXT.sub("", self.query).lower()
@@ -63,15 +66,17 @@ class View:
 
     @cached_property
     def reads(self) -> set[str]:
+        """The names in the query that may be views, tables or macros."""
         return set(self.read_counts)
 
     @property
     def summary(self) -> str:
+        """The first sentence of the description."""
         return re.split(r"(?<=\.)\s", self.description, maxsplit=1)[0]
 
     @property
     def ordering(self) -> str:
-        """Its closing ORDER BY, which a derived table must repeat."""
+        """The query's final ORDER BY clause, which a derived table must repeat."""
         _, keywords, keys = self.query.rpartition("\nORDER BY ")
         return keywords and keywords + keys
 

@@ -42,6 +42,8 @@ _STYLE = {
 
 @dataclass(frozen=True)
 class Drawing:
+    """A chart's Vega-Lite specification, the rows that it plots, and a note on how to read it."""
+
     picture: Spec
     # What the picture reads: the query's rows, scaled to the axes' units and with labels added.
     rows: list[Row]
@@ -66,7 +68,7 @@ class ChartKind:
 
 @dataclass(frozen=True, repr=False)
 class Chart:
-    """As a notebook cell's value, it is drawn."""
+    """One of the report's charts, with its SQL and data. A notebook displays it when it is a cell's value."""
 
     name: str
     title: str
@@ -76,6 +78,7 @@ class Chart:
 
     @property
     def note(self) -> str:
+        """How to read the chart, and what it leaves out."""
         return self.drawing.note
 
     @property
@@ -94,7 +97,7 @@ class Chart:
 
     @property
     def altair(self) -> Any:
-        """An Altair chart, to be changed further."""
+        """The chart as an Altair object, which you can customise."""
         import altair as alt
 
         return alt.Chart.from_dict(self._titled_spec())

@@ -15,7 +15,10 @@ _COMMENT = re.compile(r'[\s",;]*#')
 
 
 def read_mapping(path: Path) -> dict[str, str]:
-    """A JSON object, or two columns of CSV: the only two, or those under the headings `reference` and `target`."""
+    """Read a mapping from reference tensor names to target names.
+
+    The file is a JSON object, or a CSV that has either exactly two columns or the headings `reference` and `target`.
+    """
     try:
         text = InputFile.at(path).document().decode()
         mapping = msgspec.json.decode(text, type=dict[str, str]) if text.lstrip().startswith("{") else _from_csv(text)

@@ -16,6 +16,8 @@ _SHORT_NAMES = {"fp64": "float64", "fp32": "float32", "fp16": "float16", "bf16":
 
 @dataclass
 class CompareOptions:
+    """The options of `tracemill compare`, for `Lake.store_comparison`."""
+
     atol: float = DEFAULT_ATOL
     rtol: float = DEFAULT_RTOL
     target_layout: str | None = None

@@ -17,6 +17,8 @@ DEFAULT_RUNS = 20
 
 @dataclass(frozen=True)
 class DumpResult:
+    """What `dump` wrote. `notes` says what was left out, and why."""
+
     folder: Path
     batches: int
     # Over all batches.
@@ -37,10 +39,10 @@ def dump(
     runs: int = DEFAULT_RUNS,
     threads: int | None = None,
 ) -> DumpResult:
-    """Write every intermediate tensor of `model` for each batch of `inputs`, its graph, and a profile of `runs` runs.
+    """Write an ONNX model's intermediate tensors per batch of `inputs`, its graph, and a profile of `runs` inferences.
 
-    For a quantised model, also measure each layer's sensitivity. Static QDQ models need nothing more for that;
-    dynamic and weight-only ones need `reference`, the float model. An earlier dump in `output` is replaced.
+    For a quantised model, also measure each layer's sensitivity. Dynamic and weight-only models need
+    `reference`, the float model, for that; static QDQ models do not. An earlier dump in `output` is replaced.
     """
     if missing := [name for name in ("onnx", "onnxruntime") if find_spec(name) is None]:
         raise TracemillError(f"Dumping a model needs {' and '.join(missing)}: install tracemill's `onnx` extra.")
