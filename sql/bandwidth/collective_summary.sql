@@ -1,5 +1,5 @@
--- One row a kernel, collective, size and group size in a run, pooled over ranks and process groups, as in PARAM's
--- report. Percentiles are interpolated linearly.
+-- One row per run, kernel, collective, size and group size, pooled over ranks and process groups as in PARAM's report.
+-- Percentiles are interpolated linearly.
 --
 -- run              The run's name.
 -- kernel           As in collectives.
@@ -7,7 +7,7 @@
 -- size_bytes       As in collectives.
 -- group_size       As in collectives.
 -- process_groups   Distinct process groups that made these calls; NULL if none is named.
--- calls            Calls, counted once for each rank.
+-- calls            Calls, counted once per rank.
 -- total_ns         Their summed duration.
 -- mean_ns          Their mean duration.
 -- algbw_mean_gb_s  The mean algorithm bandwidth.

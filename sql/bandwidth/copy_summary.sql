@@ -1,11 +1,11 @@
--- One row a run and kind of copy.
+-- One row per run and kind of copy.
 --
 -- run          The run's name.
 -- kind         As in copies.
 -- calls        All copies, those too short to time included.
 -- total_bytes  Their summed size, where it is known.
 -- total_ns     Their summed time.
--- gb_s         Summed bytes over summed time, of the copies that have both.
+-- gb_s         Total bytes divided by total time, over the copies that have both.
 CREATE VIEW copy_summary AS
 SELECT
     run, kind,

@@ -1,13 +1,13 @@
--- One row a source with collectives: the bandwidth that they reached together. Collectives that overlap share the
--- link, so their time counts once. Only those with a bus bandwidth are in it.
+-- One row per source that has collectives, with their combined bandwidth. Overlapping collectives share the link, so
+-- their time counts once. Only collectives with a bus bandwidth are included.
 --
 -- run            The run's name.
 -- source_id      Joins to sources.
 -- rank           The source's rank.
 -- calls          Collectives that have a bus bandwidth.
 -- bus_bytes      Their summed bus_bytes.
--- active_ns      The union of their spans.
--- shared_gb_s    bus_bytes over active_ns; NULL if no collective has a bus bandwidth.
+-- active_ns      The time during which at least one of them was running.
+-- shared_gb_s    bus_bytes divided by active_ns; NULL if no collective has a bus bandwidth.
 -- run_mean_gb_s  The mean of shared_gb_s over the run's sources that have one: PARAM's figure for the run.
 CREATE VIEW shared_bandwidth AS
 WITH swept AS (

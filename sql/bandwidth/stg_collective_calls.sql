@@ -1,4 +1,4 @@
--- One row per communication kernel or gloo range, with its arguments in one spelling.
+-- One row per communication kernel or gloo range, with its arguments in a normalised form.
 CREATE VIEW stg_collective_calls AS
 WITH kernels AS (
     SELECT
@@ -57,7 +57,7 @@ calls AS (
 SELECT
     calls.*,
     element_bytes,
-    -- A list that was cut holds "...", so it does not cast.
+    -- A truncated list contains "...", so the cast fails.
     try_cast(group_members AS INTEGER[]) AS group_ranks,
     coalesce(rule_collective(written_name), written_name) AS collective
 FROM calls

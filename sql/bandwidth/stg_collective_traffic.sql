@@ -1,4 +1,4 @@
--- One row a communication kernel or gloo range, with its size and the bytes that it put on the link.
+-- One row per communication kernel or gloo range, with its size and the bytes that it put on the link.
 -- Stored per source.
 CREATE VIEW stg_collective_traffic AS
 WITH calls AS (
@@ -17,12 +17,12 @@ WITH calls AS (
         coalesce(
             list_position(group_ranks, rank),
             list_position(groups.ranks, rank),
-            -- The default group lists no ranks, and holds them all in order.
+            -- The default group lists no ranks: it has all of them, in order.
             if(calls.group_size = try_cast(sources.properties ->> 'world_size' AS BIGINT), rank::BIGINT + 1, NULL)
         ) AS place_in_group,
         coalesce(batch_bytes, try(element_bytes * CASE
             WHEN collective = 'barrier' OR least(in_elements, out_elements) < 0 THEN NULL
-            -- Old traces record only the input, and a rank that is not the root only its own part.
+            -- Old traces record only the input, and a non-root rank records only its own part.
             WHEN coalesce(out_elements, 0) = 0 AND collective IN ('all_gather', 'gather') THEN in_elements * calls.group_size
             WHEN in_elements = 0 AND collective = 'scatter' THEN out_elements * calls.group_size
             ELSE greatest(in_elements, out_elements)

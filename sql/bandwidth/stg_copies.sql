@@ -1,4 +1,4 @@
--- One row a device copy or fill, with its direction and size in one spelling.
+-- One row per device copy or fill, with its direction and size in a normalised form.
 CREATE VIEW stg_copies AS
 SELECT
     * EXCLUDE (kind, written_bytes),

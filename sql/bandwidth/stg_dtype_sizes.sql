@@ -1,4 +1,5 @@
--- One row a spelling of a PyTorch dtype, with its size: collectives use ScalarType's names, and operators C++'s.
+-- One row per spelling of a PyTorch dtype, with its size: collectives use ScalarType's names, and operators use C++
+-- type names.
 CREATE VIEW stg_dtype_sizes AS
 SELECT unnest(spellings) AS dtype, element_bytes
 FROM (VALUES

@@ -1,4 +1,4 @@
--- One row a process group in a trace's header. Kineto writes its ranks as a list, or as a string that holds one.
+-- One row per process group in a trace's header. Kineto writes its ranks as a list, or as a string that holds one.
 CREATE VIEW stg_process_groups AS
 SELECT
     run, source_id,
