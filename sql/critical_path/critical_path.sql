@@ -1,20 +1,21 @@
 -- One row per segment of the critical path: the chain of work that decided when each step ended. Shortening anything
--- else gains nothing. Segments never overlap, and a step's add up to its period_ns, or to its e2e_ns if it has no period.
+-- else gains nothing. Segments never overlap, and the segments of a step add up to its period_ns, or to its e2e_ns if
+-- it has no period.
 --
 -- run          The run's name.
 -- source_id    Joins to sources. Each source has one path.
 -- rank         The source's rank.
 -- step         As in iterations; NULL in a trace without steps, whose path covers the whole trace.
--- kind         host; launch, from the start of a launch to that of its work; compute; communication; copy, which includes
---              fills; or gap, between two dependent pieces of device work.
+-- kind         host; launch, from the start of a launch call to the start of its work; compute; communication; copy,
+--              which includes fills; or gap, between two dependent pieces of device work.
 -- name         The kernel, copy or launch; on the host, the innermost operator or annotation, or NULL outside any.
 -- event_id     That event. Joins to events and kernels.
 -- start_ns     When the segment began.
 -- dur_ns       How long it lasted.
 -- marker       As in iterations.
--- pid          The process, or the device, that it lies on; NULL for a gap.
+-- pid          The process or device that it ran on; NULL for a gap.
 -- tid          The thread, or the stream. Autograd's thread counts as the one that called backward.
--- is_inferred  This work is taken to have waited for another stream, though the trace records no such wait.
+-- is_inferred  Whether this work is assumed to have waited for another stream, though the trace records no such wait.
 -- late_rank    For a collective that waited for another rank, that rank.
 -- wait_ns      How much of this segment passed before that rank arrived.
 CREATE VIEW critical_path AS

@@ -1,12 +1,12 @@
--- One row per run and op on the critical path, over the steps behind the headline.
+-- One row per run and op on the critical path, over the steps that count towards the headline step time.
 --
 -- run           The run's name.
 -- kind          As in critical_path.
 -- op            On the device, the collective or the operator that launched the work, else the kernel. On the host, the
 --               innermost operator or annotation; NULL outside any.
--- input_shapes  Those of the operator that launched the work.
+-- input_shapes  The input shapes of the operator that launched the work.
 -- step_ns       Its mean time on the path, per step and rank: the most that removing it could save.
--- share         Its part of the path, from 0 to 1.
+-- share         Its share of the path, from 0 to 1.
 -- late_rank     For communication, the rank that it waited for longest.
 -- wait_ns       The part of step_ns that it spent waiting for other ranks.
 CREATE VIEW critical_path_ops AS

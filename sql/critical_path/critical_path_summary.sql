@@ -1,10 +1,11 @@
--- One row per run, kind of step and kind of work on the critical path, over the steps behind the headline.
+-- One row per run, kind of step and kind of work on the critical path, over the steps that count towards the headline
+-- step time.
 --
 -- run      The run's name.
--- marker   As in iterations; NULL for a trace without steps, which counts as one.
+-- marker   As in iterations; NULL for a trace without steps, which counts as one step.
 -- kind     As in critical_path.
 -- step_ns  Its mean time on the path, per step and rank.
--- share    Its part of the path, from 0 to 1.
+-- share    Its share of the path, from 0 to 1.
 CREATE VIEW critical_path_summary AS
 SELECT
     run, marker, kind, sum(dur_ns) / any_value(steps) AS step_ns,

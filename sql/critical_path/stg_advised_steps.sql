@@ -1,5 +1,6 @@
--- One row per step that advice rests on: those behind the headline, in traces of the steady state. A trace without steps
--- counts as one, if its run has no others. idle_ns is the time in which none of the step's device work ran.
+-- One row per step that advice is based on: the steps that count towards the headline step time, in steady-state
+-- traces. A trace without steps counts as one step, if its run has no steps at all. idle_ns is the time in which none
+-- of the step's device work ran.
 -- Stored per run.
 CREATE VIEW stg_advised_steps AS
 SELECT

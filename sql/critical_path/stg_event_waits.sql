@@ -1,5 +1,5 @@
 -- One row per piece of device work that a recorded cudaStreamWaitEvent held back, with the work that it waited for.
--- Correlations count up, so they give the order in which all these were queued.
+-- Correlation ids increase, so they give the order in which all of these were queued.
 CREATE VIEW stg_event_waits AS
 WITH waits AS MATERIALIZED (
     SELECT

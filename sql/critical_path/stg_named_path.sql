@@ -1,5 +1,5 @@
--- One row per segment of the critical path, with the host's segments cut at, and named by, the innermost operator or
--- annotation.
+-- One row per segment of the critical path. Host segments are split wherever the innermost operator or annotation
+-- changes, and are named after it.
 -- Stored per source.
 CREATE VIEW stg_named_path AS
 WITH on_host AS MATERIALIZED (SELECT * FROM stg_path_segments WHERE kind = 'host'),
@@ -23,7 +23,7 @@ depths AS (
     WINDOW in_order AS (PARTITION BY thread ORDER BY at_ns, change, end_ns DESC, event_id ROWS UNBOUNDED PRECEDING)
 ),
 moments AS (
-    -- After an edge, the innermost span is the last one that opened at the depth that is left.
+    -- After a span opens or closes, the innermost span is the last one that opened at the resulting depth.
     SELECT thread, at_ns, place, coalesce(last_value(if(change = 1, event_id, NULL) IGNORE NULLS)
         OVER (PARTITION BY thread, depth ORDER BY place ROWS UNBOUNDED PRECEDING), -1) AS span_id
     FROM depths

@@ -20,7 +20,7 @@ SELECT
     sum(least(host_ns, idle_ns)) / sum(step_ns) AS host_share,
     sum(least(loader_ns, idle_ns)) / sum(step_ns) AS loader_share,
     sum(least(host_ns - loader_ns, idle_ns)) / sum(step_ns) AS other_host_share,
-    -- Without its syncs the host still has its own work to do, so it gains only the time for which it was held.
+    -- Without its syncs the host still has its own work to do, so it gains only the time for which it was blocked.
     sum(least(host_ns, idle_ns, blocked_ns)) / sum(step_ns) AS sync_share,
     sum(communication_ns) / sum(step_ns) AS communication_share,
     sum(pageable_ns) / sum(step_ns) AS pageable_share

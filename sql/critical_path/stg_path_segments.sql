@@ -1,15 +1,16 @@
--- One row per segment of the critical path, cut at the steps' bounds and at those of data loading. Host segments have
--- no name yet: naming them sorts every operator, and advice does not need it.
+-- One row per segment of the critical path, split at the boundaries of steps and of data loading. Host segments have no
+-- name yet: naming them sorts every operator, and advice does not need it.
 -- Stored per source.
 CREATE VIEW stg_path_segments AS
 WITH turns AS MATERIALIZED (SELECT * FROM stg_path_turns),
 loading AS (
     SELECT source_id, pid, tid, start_ns, end_ns, name
     FROM stg_spans
-    WHERE regexp_matches(name, 'data_?load|^(load|get|next|fetch)[_ ]?(data|batch)|^data[_ ]?fetch', 'i')
+    WHERE regexp_matches(name,
+            '^enumerate\(Data|^\W*data[_ ]?(load|fetch)|dataloader\W?_*next|^(load|get|next|fetch)[_ ]?(data|batch)', 'i')
         AND role IN ('annotation', 'operator', 'other')
 ),
--- Each kind of moment fills a column, which is carried forward. One that fills none only cuts.
+-- Each kind of event sets one column, which is carried forward. An event that sets none only splits a segment.
 moments AS (
     SELECT source_id, unnest([at_ns, until_ns]) AS at_ns, precedence, event_id, unnest([turns, NULL]) AS turn
     FROM turns
@@ -43,7 +44,7 @@ SELECT
     open_part.run, open_part.source_id, open_part.rank, open_part.marker, open_part.step,
     coalesce(turn.kind, 'gap') AS kind, turn.name, turn.event_id, at_ns AS start_ns, dur_ns, turn.pid, turn.tid,
     coalesce(turn.is_inferred, false) AS is_inferred,
-    -- On the first segment after a sync: how long the host was held in it.
+    -- On the first segment after a sync: how long the sync blocked the host.
     if(at_ns = turn.at_ns, turn.blocked_ns, NULL) AS blocked_ns,
     CASE WHEN turn.kind = 'host' AND at_ns < open_load.end_ns AND (open_load.pid, open_load.tid) = (turn.pid, turn.tid)
         THEN open_load.name

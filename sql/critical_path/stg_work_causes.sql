@@ -1,5 +1,6 @@
 -- One row per piece of device work, with what it waited for: the previous work on its stream, its launch, or work on
--- another stream. Work that follows its stream belongs to the chain of the last piece that did not.
+-- another stream. Work that waited only for its own stream joins the chain of the last piece that waited for something
+-- else.
 CREATE VIEW stg_work_causes AS
 WITH work AS MATERIALIZED (
     SELECT
