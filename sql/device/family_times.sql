@@ -1,10 +1,10 @@
--- One row a run and family of kernels.
+-- One row per run and kernel family.
 --
 -- run       The run's name.
 -- family    As in kernels.
 -- calls     How many ran.
 -- total_ns  Their summed time.
--- share     Their part of the run's summed device time, from 0 to 1.
+-- share     Their share of the run's summed device time, from 0 to 1.
 CREATE VIEW family_times AS
 SELECT run, family, sum(calls)::BIGINT AS calls, sum(total_ns)::BIGINT AS total_ns, sum(share) AS share
 FROM kernel_times

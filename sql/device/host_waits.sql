@@ -1,15 +1,17 @@
 -- One row per run and host activity during which the devices sat idle because their next work had not been launched.
--- Only the part of a gap before the launch counts, from the first step's start on. Start-up traces and a server's
--- waits for requests are left out.
+-- Only the part of each idle gap before the launch counts, and nothing before the first step. Start-up traces and a
+-- server's waits for requests are left out.
 --
 -- run            The run's name.
 -- activity       The innermost range on the launching thread, such as a DataLoader's or a record_function's; outside
---                ranges, an operator or runtime call of a millisecond or more; NULL if there was neither.
+--                any range, an operator or runtime call that took at least 1 ms. NULL if there was neither.
 -- wait_ns        How long the devices waited during it, summed over ranks.
--- share          That, over the time from the first step's start to the last work's end, from 0 to 1.
--- after_sync_ns  The part of wait_ns in gaps that began while the host waited for the device, and so emptied its queue.
--- sync           The call that did so for most of that time.
--- longest_ns     The longest single wait that it had a part in.
+-- share          wait_ns as a share of the time from the start of the first step to the end of the last device work,
+--                from 0 to 1.
+-- after_sync_ns  The part of wait_ns in gaps that began during a sync, when the host waited for the device and so let
+--                its queue drain.
+-- sync           The synchronising call behind the largest part of after_sync_ns.
+-- longest_ns     The longest single wait that involved this activity.
 CREATE VIEW host_waits AS
 WITH waits AS MATERIALIZED (SELECT * FROM stg_host_waits SEMI JOIN stg_steady_sources USING (run, source_id)),
 causes AS (

@@ -1,4 +1,4 @@
--- One row a run and kernel, copy or fill, over all ranks and steps.
+-- One row per run and kernel, copy or fill, over all ranks and steps.
 --
 -- run       The run's name.
 -- name      The kernel's full name.
@@ -6,9 +6,9 @@
 -- calls     How often it ran.
 -- total_ns  Its summed time.
 -- mean_ns   Its mean time.
--- min_ns    Its shortest.
--- max_ns    Its longest.
--- share     Its part of the run's summed device time, from 0 to 1.
+-- min_ns    Its shortest time.
+-- max_ns    Its longest time.
+-- share     Its share of the run's summed device time, from 0 to 1.
 CREATE VIEW kernel_times AS
 SELECT
     run, name, family, count(*) AS calls, sum(dur_ns)::BIGINT AS total_ns,

@@ -1,5 +1,5 @@
--- One row per kernel, copy or fill, with the code that launched it. A graph launch owns all the work of its graph.
--- Where the launch is not in the file, all that depends on it is NULL.
+-- One row per kernel, copy or fill, with the code that launched it. A graph launch owns all the work of its graph. If
+-- the launch is not in the file, the columns that depend on it are NULL.
 --
 -- run           The run's name.
 -- source_id     Joins to sources.
@@ -19,8 +19,8 @@
 -- operator      That operator's name, or the ONNX node's.
 -- input_shapes  Its Input Dims, as written; needs record_shapes.
 -- input_types   Its Input type, as written.
--- annotation    The innermost record_function range around the launch, other than a step, module or nccl range.
---               For a backward kernel without one, the range that called backward.
+-- annotation    The innermost record_function range around the launch, other than a step, module or nccl range. For a
+--               backward kernel outside any such range, the range that called backward.
 -- module        The innermost module around the launch: Linear_3 from with_stack, or a path from tracemill.capture.
 CREATE VIEW kernels AS
 WITH ranges AS (SELECT * FROM stg_innermost_ranges WHERE kind = 'annotation'),

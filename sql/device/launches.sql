@@ -1,5 +1,5 @@
--- One row a kernel, copy or fill whose launch is in the file: how long it was queued, and behind how many others. A
--- queue that is mostly empty means that the device waits for the host.
+-- One row per kernel, copy or fill whose launch is in the file, with its time in the queue and the queue's depth. A
+-- queue that is mostly empty means that the device is waiting for the host.
 --
 -- run            The run's name.
 -- source_id      Joins to sources.
@@ -12,8 +12,9 @@
 -- launch_ns      When that call began.
 -- launch_dur_ns  How long it took.
 -- dur_ns         How long the work took.
--- delay_ns       From the call's end to the work's start; 0 if the work began first.
--- queue_depth    Work on the stream that was launched and had not begun, just after this launch, this one included.
+-- delay_ns       The time from the end of the call to the start of the work; 0 if the work began first.
+-- queue_depth    How many kernels, copies and fills were queued on the stream just after this launch, including this
+--                one.
 CREATE VIEW launches AS
 WITH edges AS (
     SELECT *, unnest([launch_ns, greatest(start_ns, launch_ns)]) AS at_ns, unnest([1, -1]) AS change

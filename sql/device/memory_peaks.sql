@@ -1,11 +1,11 @@
--- One row a source and device that has allocations: its peak, and what was running then.
+-- One row per source and device that has allocations, with its peak memory use and what was running at the peak.
 --
 -- run                   The run's name.
 -- source_id             Joins to sources.
 -- rank                  The source's rank.
 -- device                As in memory_timeline.
--- peak_allocated_bytes  The most that was in use.
--- peak_reserved_bytes   The most that the allocator held, at any time.
+-- peak_allocated_bytes  The most memory that was in use at once.
+-- peak_reserved_bytes   The most memory that the allocator reserved at any time.
 -- is_relative           As in memory_timeline.
 -- ts_ns                 When peak_allocated_bytes was first reached.
 -- event_id              The allocation that reached it.

@@ -1,4 +1,4 @@
--- One row an allocation or release by PyTorch's allocator; needs profile_memory.
+-- One row per allocation or release by PyTorch's allocator; needs profile_memory.
 --
 -- run              The run's name.
 -- source_id        Joins to sources.
@@ -9,7 +9,8 @@
 -- change_bytes     Its size; negative for a release.
 -- allocated_bytes  The total in use after it.
 -- reserved_bytes   The total that the allocator holds, in use or cached.
--- is_relative      The trace has no totals, as in 2021, so allocated_bytes counts from its start.
+-- is_relative      Whether allocated_bytes is relative to the start of the trace, because the trace has no totals (as
+--                  in traces from 2021).
 -- op               The innermost operator that was running on its thread; NULL if none was.
 CREATE VIEW memory_timeline AS
 SELECT allocations.* EXCLUDE (parent_id, pid, tid), operators.name AS op

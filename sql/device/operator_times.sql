@@ -6,8 +6,8 @@
 -- input_shapes  As in kernels.
 -- input_types   As in kernels.
 -- calls         How often it ran.
--- total_ns      Its summed time on the host, with what it called.
--- self_ns       The same, without the spans directly inside it.
+-- total_ns      Its summed time on the host, including everything that it called.
+-- self_ns       Its self time: total_ns minus the spans directly inside it.
 -- kernels       How many kernels, copies and fills it launched.
 -- device_ns     Their summed time; NULL if there were none.
 CREATE VIEW operator_times AS

@@ -1,4 +1,5 @@
--- One row a step and device: device_time over the work that the step launched, whenever that ran.
+-- One row per step and device, with the figures of device_time for the work that the step launched, whenever that work
+-- ran.
 --
 -- run              The run's name.
 -- source_id        Joins to sources.
@@ -7,7 +8,7 @@
 -- step             As in iterations.
 -- span_ns          From the start of the step's first work to the end of its last.
 -- busy_ns          As in device_time.
--- idle_ns          None of this step's work was running, though a neighbouring step's may have been.
+-- idle_ns          Time when none of this step's work was running, though a neighbouring step's may have been.
 -- compute_ns       As in device_time.
 -- comm_ns          As in device_time.
 -- copy_ns          As in device_time.

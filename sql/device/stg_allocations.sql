@@ -1,4 +1,4 @@
--- One row an allocation or release. Traces of 2021 have no totals, so theirs count from the trace's start.
+-- One row per allocation or release. Traces of 2021 have no totals, so their totals are counted from the trace's start.
 CREATE VIEW stg_allocations AS
 WITH changes AS (
     SELECT

@@ -1,5 +1,6 @@
--- One row per thread on which autograd runs backward passes, with the thread that called for them and waits meanwhile.
--- The trace does not name that one: it is the process's thread that marks the steps, else the one with most launches.
+-- One row per thread on which autograd runs backward passes, with the thread that called backward and waits for them.
+-- The trace does not name the caller, so it is taken to be the thread of that process that marks the steps, or else the
+-- one with the most launches.
 -- Stored per source.
 CREATE VIEW stg_autograd_threads AS
 WITH names AS (

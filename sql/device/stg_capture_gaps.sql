@@ -1,4 +1,5 @@
--- One row per source with device work or launches: how much of it is unrecognised, or lacks its other half.
+-- One row per source with device work or launches, with how much work is unrecognised, how much has no launch, and how
+-- many launches have no work.
 -- Stored per source.
 CREATE VIEW stg_capture_gaps AS
 WITH work AS MATERIALIZED (
@@ -25,7 +26,7 @@ launches AS (
             OVER (PARTITION BY run, source_id ORDER BY start_ns, event_id) <= 0 AND NOT contains(name, 'Capture') AS runs_work
     FROM calls
 ),
--- A runtime's launch can hold the driver's, and the kernel names one of the two.
+-- A runtime launch can contain a driver launch, and the kernel refers to only one of the two.
 outermost AS (
     SELECT launches.run, launches.source_id, bool_or(ran.correlation IS NOT NULL) AS has_work
     FROM launches

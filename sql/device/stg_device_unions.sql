@@ -1,5 +1,6 @@
--- One row a device and scope (a whole source, the work that one step launched, or a stretch of the steady state), with
--- the lengths of the unions of its work. In order of start, a span adds what lies beyond the furthest end so far.
+-- One row per device and scope (a whole source, the work that one step launched, or a stretch of the steady state),
+-- with the lengths of the unions of its work. Spans are taken in start order, and each adds the part that extends past
+-- the latest end so far.
 CREATE VIEW stg_device_unions AS
 WITH work AS (
     SELECT 'source' AS scope, run, source_id, rank, device, NULL::BIGINT AS marker_id, NULL::BIGINT AS step,

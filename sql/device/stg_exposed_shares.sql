@@ -1,4 +1,4 @@
--- One row per run: the shares of its steady state in which communication and copies ran with no compute beside them.
+-- One row per run: the shares of its steady state in which communication and copies were not overlapped by compute.
 CREATE VIEW stg_exposed_shares AS
 SELECT
     run, sum(exposed_comm_ns) / nullif(sum(span_ns), 0) AS comm_share,

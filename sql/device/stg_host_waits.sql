@@ -65,7 +65,7 @@ causes AS (
         run, source_id, coalesce(open_range.name, if(at_ns < open_call.until_ns, open_call.name, NULL)) AS activity,
         sync, sum(dur_ns)::BIGINT AS wait_ns,
         max(open_wait.until_ns - open_wait.from_ns) AS longest_ns,
-        -- No more than an operator and its launch take.
+        -- A short wait is no longer than an operator and its launch would take.
         sum(dur_ns) FILTER (open_wait.until_ns - open_wait.from_ns < 500_000 AND sync IS NULL)::BIGINT AS short_ns
     FROM (SELECT *, if(last_sync.until_ns >= open_wait.from_ns, last_sync.name, NULL) AS sync FROM pieces)
     WHERE at_ns < open_wait.until_ns AND dur_ns > 0

@@ -1,4 +1,4 @@
--- One row a moment at which the innermost open range of a kind changes on a thread, for ASOF joins. The kinds are
+-- One row per moment at which the innermost open range of a kind changes on a thread, for ASOF joins. The kinds are
 -- annotation, module and nccl. A plain ASOF join on starts would pick ranges that have already ended.
 -- Stored per source.
 CREATE VIEW stg_innermost_ranges AS
@@ -13,7 +13,7 @@ WITH ranges AS (
     FROM stg_spans
     WHERE dur_ns > 0 AND NOT starts_with(name, 'ProfilerStep#') AND (
         category = 'user_annotation'
-        -- Older traces, and Ascend's, file PyTorch's own ranges with the operators.
+        -- Older traces and Ascend traces put PyTorch's own ranges in the operator category.
         OR (category IN ('python_function', 'Operator', 'cpu_op')
             AND regexp_matches(name, '^(nn\.Module: |[nxh]ccl:[^:]|enumerate\(Data|Optimizer\.\w+#)'))
     )
@@ -29,7 +29,7 @@ depths AS (
     WINDOW in_order AS (PARTITION BY run, source_id, pid, tid, kind ORDER BY at_ns, change, end_ns DESC, event_id
         ROWS UNBOUNDED PRECEDING)
 ),
--- After an edge, the innermost range is the last one that opened at the depth that is left.
+-- After a range opens or closes, the innermost range is the last one that opened at the resulting depth.
 opened AS (
     SELECT
         run, source_id, pid, tid, kind, at_ns, place,

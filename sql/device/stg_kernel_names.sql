@@ -2,7 +2,8 @@
 -- them, since their types say nothing of what it does.
 CREATE VIEW stg_kernel_names AS
 WITH names AS (SELECT DISTINCT run, name FROM stg_spans WHERE role = 'device'),
--- A mangled name is _Z or _ZN, then identifiers that each follow their length. Each round moves one left of the bar.
+-- A mangled name is _Z or _ZN, then length-prefixed identifiers. Each round moves one identifier to the left of the
+-- bar.
 unmangled AS (
     SELECT
         run, name,

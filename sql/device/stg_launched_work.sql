@@ -1,6 +1,6 @@
 -- One row per piece of device work, with its launch and the step of that launch; NULL if that is not in the file. A
--- marker on the launching thread comes first, since a server can run several at once; else the one on any thread
--- counts, since backward has a thread of its own.
+-- step marker on the launching thread takes priority, since a server can run several steps at once. Otherwise a marker
+-- on any thread counts, since backward has a thread of its own.
 -- Stored per source.
 CREATE VIEW stg_launched_work AS
 WITH work AS MATERIALIZED (SELECT * FROM stg_device_work),

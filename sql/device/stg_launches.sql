@@ -1,5 +1,6 @@
 -- One row per correlation in a source: the host call that launched device work. Calls of one process can share a
--- correlation, and then the first counts, so that a join never repeats a kernel. If several processes do, none counts.
+-- correlation, and then the first counts, so that a join never repeats a kernel. If calls of several processes share
+-- one, none counts.
 CREATE VIEW stg_launches AS
 WITH calls AS MATERIALIZED (
     SELECT run, source_id, correlation, event_id, parent_id, name, start_ns, dur_ns, pid, tid, start_ns AS issued_ns

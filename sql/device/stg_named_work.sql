@@ -1,5 +1,6 @@
--- One row per piece of device work, under the name that people know it by: its operator, else its own. A collective's
--- operator is only a wrapper, and one that replays a graph stands for all that is in it, so neither names its work.
+-- One row per piece of device work, under its familiar name: that of its operator, or else its own. Collectives and
+-- graph replays keep their own names, because a collective's operator is only a wrapper, and a replay's operator covers
+-- the whole graph.
 CREATE VIEW stg_named_work AS
 SELECT
     run, source_id, event_id, marker, step, family, dur_ns, name AS kernel, module,

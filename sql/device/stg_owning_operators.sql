@@ -1,5 +1,5 @@
--- One row a host span that has others inside it, with the nearest operator at or above it. An event's operator is
--- the one that this gives for its parent_id.
+-- One row per host span that has others inside it, with the nearest operator at or above it. To find an event's
+-- operator, look up its parent_id here.
 CREATE VIEW stg_owning_operators AS
 WITH RECURSIVE parents AS MATERIALIZED (
     SELECT run, source_id, event_id, parent_id, role = 'operator' AND NOT starts_with(name, 'ProfilerStep#') AS is_operator

@@ -1,4 +1,4 @@
--- One row per run: stg_capture_gaps, over the traces that are not of its start-up.
+-- One row per run, with stg_capture_gaps summed over its traces, apart from start-up traces.
 CREATE VIEW stg_run_gaps AS
 SELECT
     run, sum(COLUMNS('^(pieces|orphans|device_ns|unknown_ns|launches|idle_launches)$'))::BIGINT,

@@ -1,4 +1,4 @@
--- One row per run and recorded input shapes, written for people: [512, 141x512]. Arguments that are no tensors are left
+-- One row per run and recorded input shapes, in readable form: [512, 141x512]. Arguments that are not tensors are left
 -- out, since their number changes between versions of PyTorch.
 CREATE VIEW stg_shape_labels AS
 SELECT

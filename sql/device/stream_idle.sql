@@ -1,13 +1,13 @@
--- One row a stream: why it was idle between its first work and its last. Each gap goes whole to one cause, by the
--- rule of HolisticTraceAnalysis.
+-- One row per stream, with the causes of its idle time between its first and last work. Each gap is assigned to a
+-- single cause, by HolisticTraceAnalysis's rule.
 --
 -- run             The run's name.
 -- source_id       Joins to sources.
 -- rank            The source's rank.
 -- device          As in device_time.
 -- stream          The stream, as text.
--- busy_ns         The union of its work.
--- idle_ns         The sum of its gaps, and of the next three columns.
+-- busy_ns         The time during which it was running work.
+-- idle_ns         The sum of its gaps, which the next three columns break down.
 -- host_wait_ns    Gaps that began before the next work was launched: the stream waited for the host.
 -- kernel_wait_ns  Other gaps under 30 us: the overhead between one kernel and the next.
 -- other_ns        The rest: waits for another stream, or work whose launch is not in the file.

@@ -1,5 +1,5 @@
--- One row per run and track that looks like a device's, with spans that tracemill does not understand. They are in
--- events, and in no figure of device or host time.
+-- One row per run and track that looks like a device track but has spans that tracemill does not understand. These
+-- spans appear in events, but do not count towards device or host time.
 --
 -- run      The run's name.
 -- track    The process's name, else the spans' category.
