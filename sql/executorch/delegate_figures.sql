@@ -1,4 +1,5 @@
--- One row a top-level figure that QNN logged in an ETDump. Figures overlap, and their units differ: do not add them.
+-- One row per top-level figure that QNN logged in an ETDump. Figures overlap, and their units differ: do not add them
+-- up.
 --
 -- run          The run's name.
 -- source_id    Joins to sources.
@@ -8,7 +9,7 @@
 -- name         QNN's name for it, without the unit.
 -- value        The figure as it was logged.
 -- unit         us, cycles, bytes or count; NULL if the name does not say.
--- dur_ns       The figure as a time: microseconds, or cycles under --clock-mhz.
+-- dur_ns       The figure as a time, converted from microseconds, or from cycles if --clock-mhz was given.
 CREATE VIEW delegate_figures AS
 SELECT run, source_id, rank, step, instruction, label AS name, figure AS value, unit, dur_ns
 FROM stg_etdump_delegate_events

@@ -1,18 +1,20 @@
--- One row a run and op inside an ExecuTorch delegate call, over all steps. XNNPACK times its ops in whole
--- microseconds, and ties them to no graph node.
+-- One row per run and op inside an ExecuTorch delegate call, over all steps. XNNPACK times its ops in whole
+-- microseconds, and does not link them to graph nodes.
 --
 -- run           The run's name.
 -- delegate      The delegate call, as in op_times.
 -- instruction   That call's instruction.
--- backend       The backend, where an ETRecord tells.
+-- backend       The backend, if an ETRecord names it.
 -- op            The backend's name for the op; for QNN, the graph node.
 -- module        The PyTorch module path, where one is known.
--- unit          What the backend logged: ns, us or cycles; NULL if it did not say, and then there are no totals.
+-- unit          The unit that the backend logged: ns, us or cycles; NULL if it did not say, and then there are no
+--               totals.
 -- calls         How often it ran.
 -- total_ns      Its summed time; NULL for cycles without --clock-mhz.
 -- total_cycles  Its summed cycles.
--- estimated_ns  For cycles, an estimate: its part of the accelerator's cycles times the accelerator's microseconds.
--- share         Its part of this call's ops in the same unit, from 0 to 1.
+-- estimated_ns  For an op measured in cycles, an estimate of its time: its share of the accelerator's cycles,
+--               multiplied by the accelerator's time.
+-- share         Its share of this call's ops in the same unit, from 0 to 1.
 CREATE VIEW delegate_ops AS
 WITH events AS (
     SELECT

@@ -1,11 +1,11 @@
--- One row a loading of an ExecuTorch method. Loading is no part of any iteration.
+-- One row per load of an ExecuTorch method. Loading is not part of any iteration.
 --
 -- run        The run's name.
 -- source_id  Joins to sources.
 -- rank       The source's rank.
--- load       Its place among the source's loads, from 0. The dump does not say which method it was.
--- load_ns    Program::load_method.
--- init_ns    Method::init, which lies inside it and includes the setting up of delegates.
+-- load       Its position among the source's loads, from 0. The dump does not say which method it was.
+-- load_ns    The time in Program::load_method.
+-- init_ns    The time in Method::init, which is part of load_ns and includes setting up the delegates.
 CREATE VIEW executorch_loads AS
 SELECT
     run, source_id, rank,

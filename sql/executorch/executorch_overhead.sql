@@ -1,17 +1,17 @@
--- One row an ExecuTorch inference, split into kernels, delegates and the framework's own time. Logging tensors
+-- One row per ExecuTorch inference, split into kernels, delegates and the framework's own time. Logging tensors
 -- inflates all three.
 --
 -- run             The run's name.
 -- source_id       Joins to sources.
 -- rank            The source's rank.
 -- step            As in iterations.
--- method          The method that ran, where an ETRecord tells.
--- execute_ns      Method::execute.
--- kernel_ns       The kernels, by their native_call events.
--- delegate_ns     The delegate calls.
--- dispatch_ns     What OPERATOR_CALL adds around the kernels; part of overhead_ns.
--- overhead_ns     execute_ns without kernels and delegates; NULL if the dump has neither.
--- overhead_share  overhead_ns over execute_ns.
+-- method          The method that ran, if an ETRecord names it.
+-- execute_ns      The time in Method::execute.
+-- kernel_ns       The time in kernels, from their native_call events.
+-- delegate_ns     The time in delegate calls.
+-- dispatch_ns     The time that OPERATOR_CALL adds around the kernels; part of overhead_ns.
+-- overhead_ns     execute_ns minus kernels and delegates; NULL if the dump has neither.
+-- overhead_share  overhead_ns divided by execute_ns.
 CREATE VIEW executorch_overhead AS
 WITH sums AS (
     SELECT

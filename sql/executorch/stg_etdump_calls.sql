@@ -1,4 +1,4 @@
--- One row a call of an ExecuTorch kernel or delegate, with the node that it belongs to.
+-- One row per call of an ExecuTorch kernel or delegate, with the node that it belongs to.
 CREATE VIEW stg_etdump_calls AS
 SELECT run, source_id, block, op, name, module, dur_ns
 FROM stg_etdump_events

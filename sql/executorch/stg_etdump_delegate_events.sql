@@ -1,4 +1,4 @@
--- One row an event or figure that a delegate logged, with its unit and, for QNN's per-node figures, its graph node.
+-- One row per event or figure that a delegate logged, with its unit and, for QNN's per-node figures, its graph node.
 CREATE VIEW stg_etdump_delegate_events AS
 WITH parsed AS (
     SELECT

@@ -1,4 +1,4 @@
--- One row a timed ETDump event. QNN's figures pose as events that start at 0, and have a figure but no duration.
+-- One row per timed ETDump event. QNN's figures are logged as events that start at 0, and have a value but no duration.
 CREATE VIEW stg_etdump_events AS
 WITH options AS (
     SELECT
@@ -16,7 +16,7 @@ measured AS (
             WHEN end_ticks >= start_ticks THEN end_ticks - start_ticks
             WHEN start_ticks < 4294967296 THEN end_ticks + 4294967296::UBIGINT - start_ticks
         END AS raw_ticks,
-        -- Days in one event are damage, and would overflow the sums.
+        -- An event that lasts days is corrupt, and would overflow the sums.
         if(raw_ticks < 1e15, raw_ticks, NULL)::BIGINT AS ticks
     FROM raw_etdump_events
 )

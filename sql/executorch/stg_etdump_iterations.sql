@@ -1,4 +1,4 @@
--- One row an ExecuTorch inference, in the columns of iterations.
+-- One row per ExecuTorch inference, with the columns of iterations.
 CREATE VIEW stg_etdump_iterations AS
 WITH marks AS (
     SELECT

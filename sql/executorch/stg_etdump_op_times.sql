@@ -1,4 +1,4 @@
--- One row a run and ExecuTorch kernel, delegate call or QNN node, in the columns of op_times.
+-- One row per run and ExecuTorch kernel, delegate call or QNN node, with the columns of op_times.
 CREATE VIEW stg_etdump_op_times AS
 SELECT
     run, 'host' AS place, op, min(name) AS op_type, min(module) AS module, count(*) AS calls,

@@ -1,5 +1,6 @@
--- One row a run, ExecuTorch kernel or delegate call, and selection of inferences, in the columns of step_op_times. An
--- op is averaged over the inferences of its own method: the cold, the warm, or the usual, which are the warm if any.
+-- One row per run, ExecuTorch kernel or delegate call, and selection of inferences, with the columns of step_op_times.
+-- An op is averaged over the inferences of its own method: the cold ones, the warm ones, or the "usual" ones, which are
+-- the warm ones if there are any.
 CREATE VIEW stg_etdump_step_times AS
 WITH inferences AS MATERIALIZED (
     SELECT DISTINCT run, source_id, block, marker, unnest(selections) AS selection
