@@ -1,2 +1,2 @@
--- A logged statistic left its history.
+-- A logged statistic departed from its history.
 SELECT run, 1 AS effect, reason AS finding FROM first_anomaly;

@@ -1,5 +1,6 @@
--- Copies run with no kernel beside them.
+-- Copies are not overlapped by any kernel.
 SELECT run, copy_share AS effect,
-    printf('Copies run with no kernel beside them for %.0f%% of the time.', 100 * copy_share) AS finding
+    printf('Copies are exposed: for %.0f%% of the time they run with no kernel to hide them.', 100 * copy_share)
+        AS finding
 FROM stg_exposed_shares
 WHERE copy_share >= 0.1;

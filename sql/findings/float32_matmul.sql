@@ -4,7 +4,7 @@ WITH plain AS (
         *,
         rule_peak_tflop_s(coalesce(device_name, ''), 'float16') AS half_tflop_s,
         rule_peak_tflop_s(coalesce(device_name, ''), 'tfloat32') > peak_tflop_s AS gains_from_tf32,
-        -- What would be left of their time at the roofline of a 16-bit type, which also halves the bytes.
+        -- The share of their time that would remain at the roofline of a 16-bit type, which also halves the bytes.
         coalesce(greatest(tflop_s / half_tflop_s, gb_s / 2 / peak_gb_s), 0) AS left_share
     FROM stg_large_products
     WHERE dtype = 'float32' AND coalesce(half_tflop_s > peak_tflop_s, peak_tflop_s IS NULL)

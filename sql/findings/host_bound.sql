@@ -19,15 +19,15 @@ explained AS (
     GROUP BY run
 )
 SELECT run, share AS effect, concat_ws(' ',
-    if(is_one_wait, 'The host holds the device up once:', 'The host is the bottleneck:'),
+    if(is_one_wait, 'The host stalls the device once:', 'The host is the bottleneck:'),
     printf('for %.0f%% of the time the device is idle because its next work has not been launched.', 100 * share),
     if(is_one_wait, 'Most of that is a single wait, which may be warm-up.', NULL),
     coalesce('Meanwhile the host is in ' || nullif(activities, '') || '.', 'No named range or long call stands out.'),
     if(after_sync >= 0.2, printf('%.0f%% of the wait follows a sync that emptied the device''s queue, mostly %s.',
         100 * after_sync, sync), NULL),
     if(run IN (SELECT run FROM raw_trace_headers WHERE key = 'with_stack' AND value = '1'),
-        'It was recorded with_stack, which itself slows the host.', NULL)) AS finding,
-    -- Where another finding has most of the saving, this one only describes.
+        'The trace was recorded using with_stack=True, which itself slows the host.', NULL)) AS finding,
+    -- If another finding explains most of the saving, this one claims none.
     if(is_one_wait OR host_share < greatest(0.1, 2 * explained_share), NULL, host_share) AS saving_share,
     saving_share * step_ns AS saving_ns,
     'critical_path_ops lists the host''s work: move it out of the loop, or onto the device.' AS remedy

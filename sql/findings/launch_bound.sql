@@ -1,16 +1,17 @@
 -- Kernels are so short that the device runs each before the next is launched.
 WITH waits AS (
-    SELECT run, sum(short_ns) / sum(span_ns) AS short_share, sum(launches) AS launches, sum(work_ns) / sum(pieces) AS mean_ns,
-        sum(span_ns) AS span_ns
+    SELECT run, sum(short_ns) / sum(wait_ns) AS short_part, sum(launches) AS launches,
+        sum(work_ns) / sum(pieces) AS mean_ns, sum(span_ns) AS span_ns
     FROM (
-        SELECT run, sum(short_ns) AS short_ns, any_value(COLUMNS('^(span_ns|launches|work_ns|pieces)$'))
+        SELECT run, sum(short_ns) AS short_ns, sum(wait_ns) AS wait_ns,
+            any_value(COLUMNS('^(span_ns|launches|work_ns|pieces)$'))
         FROM stg_host_waits SEMI JOIN stg_steady_sources USING (run, source_id)
         GROUP BY run, source_id
     )
     GROUP BY run
 )
 SELECT
-    run, least(other_host_share, short_share) AS effect,
+    run, least(other_host_share, host_share * short_part) AS effect,
     printf('Launches are the bottleneck: a kernel runs for %.3g µs on average, and the host launches one every %.3g µs.',
         mean_ns / 1e3, span_ns / launches / 1e3) AS finding,
     effect AS saving_share, effect * step_ns AS saving_ns,
@@ -19,4 +20,4 @@ SELECT
 FROM stg_path_savings
 JOIN waits USING (run)
 ANTI JOIN stg_finding_lost_kernels USING (run)
-WHERE effect >= 0.1 AND mean_ns < 50_000 AND launches * step_ns / span_ns >= 20 AND short_share IS NOT NULL;
+WHERE effect >= 0.1 AND mean_ns < 50_000 AND launches * step_ns / span_ns >= 20 AND short_part IS NOT NULL;

@@ -3,7 +3,7 @@ WITH slow AS (
     SELECT
         *,
         printf('%s runs at %.3g TFLOP/s, ', label, tflop_s) || if(peak_share IS NULL,
-            printf('while another product reaches %.3g', best_tflop_s),
+            printf('while another product reaches %.3g TFLOP/s', best_tflop_s),
             printf('%.0f%% of its %s roofline', 100 * peak_share, bound)) AS evidence
     FROM stg_large_products
     -- Well-tuned libraries reach a third of the roofline or more on products of this size.
@@ -13,7 +13,7 @@ SELECT
     run, sum(step_share) AS effect,
     printf('Slow matrix products take %.0f%% of the critical path: %s.', 100 * effect, arg_max(evidence, (step_ns, label)))
         AS finding,
-    -- The run's best rate is no limit, so without a peak the bound is all of their time.
+    -- The run's best rate is not a true limit, so without a known peak the bound is all of their time.
     sum(step_share * (1 - coalesce(peak_share, 0))) AS saving_share,
     sum(step_ns * (1 - coalesce(peak_share, 0))) AS saving_ns,
     'Pad their dimensions to multiples of 8 (better, 64), merge small batches into one product, '

@@ -1,6 +1,6 @@
--- No rule recognises the kernels of a real share of device time.
+-- Kernels that no rule recognises take a significant share of device time.
 SELECT run, NULL AS effect, printf(
-    'No rule recognises the kernels of %.0f%% of its device time, led by %s. They count as compute, and may be '
+    'Unrecognised kernels take %.0f%% of its device time, led by %s. They count as compute, but may be '
     || 'communication. Add rules for them with $TRACEMILL_RULES.', 100 * unknown_ns / device_ns, longest_unknown) AS finding
 FROM stg_run_gaps
 WHERE unknown_ns >= 0.1 * device_ns AND device_ns > 0;

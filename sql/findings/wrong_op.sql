@@ -5,7 +5,7 @@ SELECT run, 1 AS effect, concat(
     coalesce(note, concat(
         printf('%d values are out of tolerance', outside_count + nonfinite_mismatches),
         printf(', by up to %.3g', nullif(max_abs_err, 0)),
-        printf('; %d of them are NaN or infinite on one side', nullif(nonfinite_mismatches, 0)))), '.') AS finding
+        printf('; %d of them are NaN or infinity mismatches', nullif(nonfinite_mismatches, 0)))), '.') AS finding
 FROM op_verification
 WHERE status = 'failed'
 QUALIFY row_number() OVER (PARTITION BY run ORDER BY step, seq, rank) = 1;
