@@ -1,4 +1,4 @@
--- One row a kind of repair, loss or assumption in a source.
+-- One row per source and kind of repair, data loss or assumption.
 --
 -- run        The run's name.
 -- source_id  Joins to sources.
@@ -7,7 +7,7 @@
 -- severity   info; warning: something was repaired or assumed; error: something was lost.
 -- code       A stable name for the kind.
 -- count      How often it occurred.
--- message    What happened, and where it first did.
+-- message    What happened, and where it first happened.
 CREATE VIEW diagnostics AS
 SELECT run, source_id, sources.rank, sources.path, notes.severity, notes.code, notes.count, notes.message
 FROM (
@@ -15,7 +15,7 @@ FROM (
     UNION ALL
     SELECT
         run, source_id, 'warning', 'unmatched_collectives', count(*),
-        concat('the ranks made different numbers of these calls, so they were not matched; first ',
+        concat('the ranks made different numbers of these calls, so they were not matched; the first is ',
             arg_min(coalesce(collective, kernel), start_ns), ' in step ' || min(step))
     FROM stg_collective_waits
     WHERE NOT counts_agree

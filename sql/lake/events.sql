@@ -1,14 +1,15 @@
--- One row a Chrome-trace event, of any ph. QNN optraces count cycles, so they are not here but in npu_ops.
+-- One row per Chrome-trace event, of any ph. QNN optraces count cycles, so they are in npu_ops instead.
 --
 -- run          The run's name.
 -- source_id    Joins to sources.
 -- rank         The source's rank.
--- event_id     The event's place in its file, from 0.
--- parent_id    The event_id of the innermost span on the same pid and tid that wholly holds this event.
+-- event_id     The event's position in its file, from 0.
+-- parent_id    The event_id of the innermost span on the same pid and tid that fully contains this event.
 -- correlation  args.correlation, which links device work to its launch within one source.
--- ph           The phase, as written: X is a span, B and E its two ends, i an instant, C a counter, M a label.
--- category     cat, as written.
--- name         As written.
+-- ph           The phase, as written in the trace: X is a span, B and E its two ends, i an instant, C a counter, M a
+--              label.
+-- category     The event's cat field, unchanged.
+-- name         The event's name, unchanged.
 -- pid          The process or device, as text.
 -- tid          The thread or stream, as text.
 -- ts_ns        When it began, exact, with the file's base time added.

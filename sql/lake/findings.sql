@@ -1,17 +1,17 @@
--- One row per finding about a run, as plain sentences with their figures. Wrong numbers come first, then advice by the
--- time that it could save, then the rest by their effect.
+-- One row per finding about a run, in plain sentences with figures. Numerical faults come first, then advice in order
+-- of the time that it could save, then the rest in order of effect.
 --
 -- run           The run's name; for a comparison, its target.
--- kind          Wrong numbers: divergence, anomaly, wrong_op. Time: data_loader, sync_in_loop, launch_bound, host_bound,
---               pageable_copies, exposed_copies, slow_matmul, float32_matmul, exposed_communication, straggler,
---               dominant_op. Flaws of the capture: precision, lost_data, lost_launches, lost_kernels, missing_ranks,
---               unclassified_kernels, unknown_tracks.
--- effect        The part of the run's time that it concerns, from 0 to 1. Wrong numbers count as 1. NULL for a flaw of the
---               capture.
+-- kind          Numerical faults: divergence, anomaly, wrong_op. Performance: data_loader, sync_in_loop, launch_bound,
+--               host_bound, pageable_copies, exposed_copies, slow_matmul, float32_matmul, exposed_communication,
+--               straggler, dominant_op. Capture problems: precision, lost_data, lost_launches, lost_kernels,
+--               missing_ranks, unclassified_kernels, unknown_tracks.
+-- effect        The share of the run's time that it affects, from 0 to 1. It is 1 for a numerical fault, and NULL for a
+--               capture problem.
 -- finding       The evidence; for advice, also the saving and the usual remedy.
--- saving_ns     For advice, an upper bound on the time that a fix could save per step, judged on the critical path.
+-- saving_ns     For advice, an upper bound on the time that a fix could save per step, measured on the critical path.
 --               Savings overlap, so they do not add up.
--- saving_share  That, as a part of a step.
+-- saving_share  saving_ns as a share of the step time.
 CREATE VIEW findings AS
 SELECT
     run, kind, effect,

@@ -1,6 +1,6 @@
--- One row a run and distinct precision setting that its sources record, such as a trainer's configuration. A setting
--- that is not written down is NULL, whatever the trainer's default. The QAIC trainer's training.torch_dtype
--- gives all three.
+-- One row per run and distinct precision setting that its sources record, such as a trainer's configuration. A setting
+-- that is not recorded is NULL, whatever the trainer's default. The QAIC trainer's training.torch_dtype determines all
+-- three settings.
 --
 -- run          The run's name.
 -- torch_dtype  The dtype in which weights are loaded, with fp16, bf16 and fp32 spelt out.

@@ -1,12 +1,12 @@
--- One row a run: a name for one capture.
+-- One row per run. A run is a named capture.
 --
 -- run         The run's name.
 -- formats     The formats of its sources.
--- sources     Sources that hold data.
--- files       Files in those sources.
--- ranks       Distinct ranks that they name.
+-- sources     How many of its sources hold data.
+-- files       How many files those sources have.
+-- ranks       How many distinct ranks they name.
 -- size_bytes  The size of those files as they were stored.
--- problems    Sources that are partial or failed.
+-- problems    How many sources are partial or failed.
 -- tags        Its labels from --tag, as a map: tags['key'].
 -- roots       The paths that were ingested.
 CREATE VIEW runs AS

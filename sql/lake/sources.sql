@@ -1,13 +1,13 @@
--- One row a source, or file that was passed over. A source is what is read as a unit: a trace file (or one rank of a
--- merged one), or the tensor files of one kind in one folder.
+-- One row per source or skipped file. A source is the unit that tracemill reads: a trace file (or one rank of a merged
+-- trace), or all the tensor files of one kind in one folder.
 --
 -- run              The run's name.
 -- source_id        The key by which other views name this source. It stays the same when the source is read again.
--- path             Where the file or folder was, absolute.
--- format           What it was read as; NULL if it was not recognised.
+-- path             The absolute path from which the file or folder was read.
+-- format           The format that it was read as; NULL if it was not recognised.
 -- rank             The process's rank; NULL if the capture names none.
--- cycle            The place of a trace among those of its rank, in order of time, from 0.
--- status           ok; partial: some was lost; failed; skipped: not a dump, or a repeat of another source.
+-- cycle            The trace's position among the traces of its rank, in time order, from 0.
+-- status           ok; partial: some data was lost; failed; skipped: not a dump, or a duplicate of another source.
 -- message          Why the status is not ok.
 -- size_bytes       The size of its files as they were stored.
 -- file_count       How many files it has.

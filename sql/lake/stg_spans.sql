@@ -1,9 +1,10 @@
--- One row a timed span of a Chrome trace, with what its category means, in today's spelling and in that of 2021.
+-- One row per timed span of a Chrome trace, with the role that its category implies. Both current category names and
+-- those of 2021 are recognised.
 CREATE VIEW stg_spans AS
 SELECT
     run, source_id, rank, event_id, parent_id, correlation, category, name, pid, tid, args,
     ts_ns AS start_ns, dur_ns, ts_ns + dur_ns AS end_ns,
-    -- It goes by one column, so that DuckDB filters on it once per distinct value.
+    -- This depends on a single column, so that DuckDB evaluates the filter once per distinct value.
     CASE
         WHEN category IN ('cpu_op', 'Operator', 'Node') THEN 'operator'
         WHEN category IN ('cuda_runtime', 'cuda_driver', 'Runtime', 'mtia_runtime', 'xpu_runtime', 'xpu_driver',

@@ -1,4 +1,5 @@
--- One row a label that was given to a run with --tag. A later ingest adds labels, and replaces one with the same key.
+-- One row per label that was given to a run with --tag. A later ingest adds labels, and replaces any that has the same
+-- key.
 --
 -- run    The run's name.
 -- key    The text before the equals sign.
