@@ -1,17 +1,17 @@
--- One row a traced NPU inference and QNN op, and again one a type of HTP op. Both kinds divide up the same cycles, so
--- filter on kind.
+-- One row per traced NPU inference and QNN op, plus one per inference and HTP op type. Both kinds of row break down the
+-- same cycles, so filter on kind.
 --
 -- run                   The run's name.
 -- source_id             As in npu_summary.
 -- kind                  qnn or htp.
 -- op                    The QNN op, or the type of HTP op.
 -- op_type               The QNN op's type, if the capture has it.
--- slices                The executed slices of HTP ops in it.
--- cycles                Their sum, over all threads.
--- work_share            Its part of the inference's work, from 0 to 1.
--- dominant_path_cycles  The elapsed cycles that it is charged with. Without QHAS, known only for an optrace of
---                       dialect 1.1 in which no op was sliced.
--- dominant_path_share   Its part of the dominant path, from 0 to 1: its share of the latency.
+-- slices                How many slices of HTP ops it executed.
+-- cycles                Their cycles, summed over all threads.
+-- work_share            Its share of the inference's work, from 0 to 1.
+-- dominant_path_cycles  The elapsed cycles attributed to it. Without QHAS, known only for an optrace of dialect 1.1 in
+--                       which no op was sliced.
+-- dominant_path_share   Its share of the dominant path, and so of the latency, from 0 to 1.
 -- dram_read_bytes       Read from DRAM; this and the next three need QHAS.
 -- dram_write_bytes      Written to DRAM.
 -- vtcm_read_bytes       Read from VTCM.

@@ -1,19 +1,19 @@
--- One row a traced NPU inference: one that has an optrace, a QHAS file or both.
+-- One row per traced NPU inference: one that has an optrace, a QHAS file or both.
 --
 -- run               The run's name.
 -- source_id         Joins to sources: its optrace, else its QHAS file.
 -- timeline_cycles   From the first op's start to the last one's end.
--- work_cycles       The sum over all ops. Threads overlap, so this is work and not latency.
+-- work_cycles       The sum over all ops. Threads overlap, so this measures work, not latency.
 -- graph_ns          The graph's time; NULL if the capture has no clock.
--- clock_mhz         The clock during this inference; NULL if the capture has none.
+-- clock_mhz         The clock rate during this inference; NULL if the capture has none.
 -- dram_read_bytes   Read from DRAM.
 -- dram_write_bytes  Written to DRAM.
 -- vtcm_read_bytes   Read from the on-chip memory, VTCM.
 -- vtcm_write_bytes  Written to VTCM.
 -- peak_vtcm_bytes   The most VTCM that was allocated at once.
--- dram_gb_s         DRAM bytes, both ways, over graph_ns.
--- vtcm_gb_s         VTCM bytes, both ways, over graph_ns.
--- hmx_utilisation   The part of the timeline in which the HMX thread was busy, from 0 to 1; DMA and waits included.
+-- dram_gb_s         DRAM bytes, read and written, divided by graph_ns.
+-- vtcm_gb_s         VTCM bytes, read and written, divided by graph_ns.
+-- hmx_utilisation   The share of the timeline in which the HMX thread was busy, from 0 to 1; DMA and waits included.
 -- hvx_utilisation   The same, as a mean over the HVX threads that the capture lists.
 -- clock_source      As in npu_inferences.
 -- graph             The graph's name, if a file has it.

@@ -1,12 +1,12 @@
--- One row a hardware thread in a traced NPU inference.
+-- One row per hardware thread in a traced NPU inference.
 --
 -- run          The run's name.
 -- source_id    As in npu_summary.
 -- core         The HTP core.
 -- thread       The hardware thread.
 -- unit         HMX or HVX. The HMX thread also issues DMA and waits.
--- busy_cycles  The sum of its ops.
--- utilisation  That over the inference's timeline, from 0 to 1.
+-- busy_cycles  The summed cycles of its ops.
+-- utilisation  busy_cycles as a share of the inference's timeline, from 0 to 1.
 CREATE VIEW npu_threads AS
 SELECT
     threads.run, coalesce(optrace_id, qhas_id) AS source_id, core, thread, unit, busy_cycles,

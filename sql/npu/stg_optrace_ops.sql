@@ -1,4 +1,4 @@
--- One row an executed slice of an HTP op, from either dialect of optrace. Each is written twice: under its core's
+-- One row per executed slice of an HTP op, from either dialect of optrace. Each is written twice: under its core's
 -- overview, and under a process for its QNN op. Only the overview's copy is kept.
 CREATE VIEW stg_optrace_ops AS
 WITH processes AS (

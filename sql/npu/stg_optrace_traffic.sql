@@ -1,5 +1,5 @@
--- One row an optrace, with its memory traffic. A counter is the bytes of the ops that are running, so each op adds
--- its bytes once, as an upward step. The value's key is the empty string, which a JSON path cannot name.
+-- One row per optrace, with its memory traffic. A counter is the bytes of the ops that are running, so each op adds its
+-- bytes once, as an upward step. The value's key is the empty string, which a JSON path cannot name.
 CREATE VIEW stg_optrace_traffic AS
 WITH samples AS (
     SELECT run, source_id, pid, name, ts_cycles, event_id, try_cast((args ->> '$.*')[1] AS BIGINT) AS level
@@ -12,7 +12,7 @@ steps AS (
         greatest(level - lag(level, 1, 0) OVER (PARTITION BY run, source_id, pid, name ORDER BY ts_cycles, event_id), 0)
             AS rise
     FROM samples
-    -- Others would overflow the sums.
+    -- Other values would overflow the sums.
     WHERE level BETWEEN 0 AND 1::BIGINT << 40
 )
 SELECT

@@ -1,5 +1,5 @@
--- One row an inference, merged from the files that describe it. Users rename files, so two in a folder belong
--- together only if their figures for the first inference say so.
+-- One row per inference, merged from the files that describe it. Users rename files, so two files in a folder are
+-- merged only if their figures for the first inference match.
 -- Stored per run.
 CREATE VIEW stg_qnn_inferences AS
 WITH records AS MATERIALIZED (
@@ -34,7 +34,7 @@ links AS MATERIALIZED (
             CASE WHEN a.ops_rank < 4 AND b.ops_rank < 4 OR a.top_op_cycles = b.top_op_cycles
                 THEN a.top_op_cycles = b.top_op_cycles
             END,
-            -- A log labels its ticks as microseconds, so allow for a release in which they are.
+            -- A log labels its ticks as microseconds, so allow for a release in which they really are microseconds.
             a.vtcm_ticks IN (b.vtcm_ticks, b.vtcm_ticks * 10 // 192) OR b.vtcm_ticks = a.vtcm_ticks * 10 // 192
         ])
     END

@@ -1,4 +1,4 @@
--- One row a QNN or AI Hub inference with a known time, in the columns of iterations.
+-- One row per QNN or AI Hub inference with a known time, with the columns of iterations.
 CREATE VIEW stg_qnn_iterations AS
 SELECT
     run, source_id,

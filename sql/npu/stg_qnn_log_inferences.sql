@@ -1,5 +1,5 @@
--- One row an inference in a profiling log, or the average of a log that lists none. A series is the inferences of
--- one graph in one session; where graphs have no names, their ops tell them apart.
+-- One row per inference in a profiling log, or the average of a log that lists none. A series is the inferences of one
+-- graph in one session; where graphs have no names, their ops tell them apart.
 CREATE VIEW stg_qnn_log_inferences AS
 SELECT
     run, source_id, inference, graph,

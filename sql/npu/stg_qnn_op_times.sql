@@ -1,4 +1,4 @@
--- One row a run and QNN op or AI Hub layer, in the columns of op_times. Each inference counts once, from the file
+-- One row per run and QNN op or AI Hub layer, with the columns of op_times. Each inference counts once, from the file
 -- that has most of its ops.
 CREATE VIEW stg_qnn_op_times AS
 WITH traced AS MATERIALIZED (
@@ -31,7 +31,7 @@ calls AS (
         run, if(compute_unit = 'CPU', 'host', 'device'), name, min(op_type),
         sum(cycles) FILTER (has_cycles), sum(time_us) * 1000
     FROM (
-        -- A share is taken of cycles where there are any, so they count only if every timed layer has them.
+        -- Shares use cycles where there are any, so cycles count only if every timed layer has them.
         SELECT
             *, bool_and(coalesce(cycles, 0) > 0 OR coalesce(time_us, 0) = 0) OVER unit AND max(cycles) OVER unit > 0
                 AS has_cycles

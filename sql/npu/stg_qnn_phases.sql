@@ -1,4 +1,4 @@
--- One row an inference whose phases were timed, in a runtrace or an optrace of dialect 1.0. A tick is 1/19.2 us.
+-- One row per inference whose phases were timed, in a runtrace or an optrace of dialect 1.0. A tick is 1/19.2 us.
 CREATE VIEW stg_qnn_phases AS
 WITH phases AS (
     SELECT run, source_id, inference, graph, name, end_ticks - start_ticks AS ticks, start_cycle, end_cycle

@@ -1,4 +1,5 @@
--- One row an inference as one file describes it. ops_rank orders the files by how full their ops are, best first.
+-- One row per inference and file that describes it. ops_rank orders the files by how complete their op data is, best
+-- first.
 CREATE VIEW stg_qnn_records AS
 WITH ops AS (
     SELECT

@@ -1,4 +1,4 @@
--- One row a hardware thread in an optrace or QHAS file.
+-- One row per hardware thread in an optrace or QHAS file.
 CREATE VIEW stg_qnn_threads AS
 SELECT run, source_id, core, thread, unit, busy_cycles FROM raw_qhas_threads
 UNION ALL

@@ -1,10 +1,10 @@
--- One row a QNN op (kind qnn) or type of HTP op (kind htp) in an optrace or QHAS file. Never add across kinds.
+-- One row per QNN op (kind qnn) or type of HTP op (kind htp) in an optrace or QHAS file. Never add across kinds.
 CREATE VIEW stg_qnn_traced_ops AS
 WITH slices AS (
     SELECT
         run, source_id, op, op_type, htp_op, dur_cycles, start_cycle,
         try_cast(args ->> 'Start Cycle' AS BIGINT) AS counter,
-        -- The slices of one op all repeat the figure of its last, which leaves the path unknown.
+        -- Every slice of an op repeats the figure of its last slice, so the dominant path is unknown.
         CASE WHEN count(DISTINCT op_id) OVER source = count(*) OVER source
             THEN try_cast(args ->> 'Dominant Path Cycles' AS BIGINT)
         END AS dominant_path_cycles
