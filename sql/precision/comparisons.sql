@@ -1,23 +1,23 @@
--- One row a comparison of two runs' tensors.
+-- One row per comparison of two runs' tensors.
 --
--- reference_run   The run that is taken to be right.
+-- reference_run   The run that is assumed to be correct.
 -- target_run      The run under test.
--- compared        Pairs that were measured.
--- not_compared    Pairs that could not be: their shapes differ, or something needed is missing.
+-- compared        How many pairs of tensors were compared.
+-- not_compared    How many could not be compared, because their shapes differ, or something needed is missing.
 -- only_reference  Tensors of the reference without a partner.
 -- only_target     Tensors of the target without a partner.
 -- min_sqnr_db     The worst SQNR.
--- precision       What first_divergence takes the run's precision to be, in words.
--- precision_db    The SQNR that rounding to that precision leaves.
+-- precision       The precision that first_divergence assumes for the run, in words.
+-- precision_db    The SQNR that rounding to that precision alone would give.
 -- options         The options that it was made with, as JSON.
--- output          The model's final output: the worst that a captured model returned, else the last tensor of floats
---                 that is no weight or gradient; NULL if the order is unknown.
+-- output          The model's final output: the worst tensor that a captured model returned, or else the last
+--                 floating-point tensor that is not a weight or gradient. NULL if the execution order is unknown.
 -- output_sqnr_db  Its worst SQNR over the steps and ranks; -inf if it has a new NaN or infinity.
--- unexamined_ranks  The ranks, of either run, for which no pair was measured, or under half as many as for
---                 another rank with the same ops.
--- unmatched_mapping  The entries of the mapping that paired nothing.
--- is_precision_assumed  Whether the precision is only that of the best tensors, since neither the dtypes nor the values
---                 show it. An error that all tensors share would then go unseen.
+-- unexamined_ranks  The ranks of either run that have no compared pairs, or fewer than half as many as another rank
+--                   with the same ops.
+-- unmatched_mapping  The entries of the mapping that matched no tensors.
+-- is_precision_assumed  Whether the precision was only inferred from the most accurate tensors, since neither the
+--                       dtypes nor the values show it. An error that all tensors share would then go undetected.
 CREATE VIEW comparisons AS
 WITH pairs AS MATERIALIZED (SELECT * FROM stg_pairs),
 counts AS (
@@ -45,10 +45,10 @@ unexamined AS (
         SELECT comparison_id, rank, count(*) FILTER (status = 'compared') AS compared, bool_and(ranks > 1) AS is_like_others
         FROM (SELECT *, count(DISTINCT rank) OVER (PARTITION BY comparison_id, op) AS ranks FROM pairs)
         GROUP BY comparison_id, rank
-        -- A rank that died early has only the start of what the others have.
+        -- A rank that died early has only the first of the tensors that the others have.
         QUALIFY compared = 0 OR (is_like_others AND 2 * compared < max(compared) OVER (PARTITION BY comparison_id))
     )
-    -- A reference of one rank stands for all, so what it alone has belongs to none.
+    -- A single-rank reference applies to all ranks, so its unmatched tensors belong to no rank.
     WHERE rank IS NOT NULL
     GROUP BY ALL
 ),

@@ -1,18 +1,18 @@
 -- One row per comparison that has a fault; none for a healthy one. It is the first of the suspects: the op at which the
--- fault enters, which is seldom the worst.
+-- fault enters, which is seldom the op with the largest error.
 --
--- reference_run  The run that is taken to be right.
+-- reference_run  The run that is assumed to be correct.
 -- target_run     The run under test.
 -- op             The tensor, as in op_precision; NULL if several are faulty and their order is unknown.
 -- module         Its PyTorch module path, where one is known.
 -- step           Its step.
 -- rank           As in suspects.
--- seq            Its place in the execution order.
+-- seq            Its position in the execution order.
 -- kind           As in suspects.
 -- sqnr_db        Its SQNR.
 -- limit_db       As in suspects.
 -- confidence     As in suspects.
--- reason         A sentence with the figures.
+-- reason         An explanation in words, with the figures.
 CREATE VIEW first_divergence AS
 WITH faults AS (
     SELECT *, count(*) OVER (PARTITION BY reference_run, target_run) AS faulty_ops, seq IS NOT NULL OR faulty_ops = 1 AS is_placed

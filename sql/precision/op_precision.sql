@@ -1,41 +1,43 @@
--- One row a pair of tensors in a comparison, or tensor without a partner. Errors are taken in float64, on
--- dequantised values, over the positions that are finite on both sides and not masked on both.
+-- One row per pair of tensors in a comparison, and per tensor without a partner. Errors are computed in float64 on
+-- dequantised values, over the positions that are finite on both sides and not masked on both sides.
 --
--- reference_run         The run that is taken to be right.
+-- reference_run         The run that is assumed to be correct.
 -- target_run            The run under test.
 -- op                    The reference's name for the tensor, else the target's.
 -- module                The PyTorch module path, from whichever side knows it.
 -- step                  The step; NULL if neither side names one.
 -- rank                  The target's rank, else the reference's; NULL if neither side names one.
 -- call                  Which call of the module within the step, where the dump says.
--- seq                   Its place in the execution order, from a side that knows it; NULL if unknown.
+-- seq                   Its position in the execution order, from whichever side records it; NULL if unknown.
 -- status                compared, shape_mismatch, not_comparable (see note), only_reference or only_target.
--- matched_by            How the partner was found: name, sanitised name, mapping, or another key of the dump's.
+-- matched_by            How the partner was found: name, sanitised name, mapping, or another key in the dump.
 -- target_name           The target's name for it.
--- sqnr_db               10 log10 of the reference's energy over the error's. Infinite for equal tensors; -inf if only
---                       the reference is all zero.
--- inherited_sqnr_db     The worst SQNR among the tensors that fed it, where the dump names them; else that of the
---                       activation before it. The first is held against rounding to its own precision.
+-- sqnr_db               The signal-to-quantisation-noise ratio: 10 log10(reference energy / error energy). Infinite for
+--                       equal tensors; -inf if only the reference is all zero.
+-- inherited_sqnr_db     The worst SQNR among the tensors that fed it, where the dump names them; otherwise the SQNR of
+--                       the previous activation. For the first tensor, the SQNR of rounding to its own precision.
 -- added_error_db        How far its SQNR is below the inherited one; negative if it recovers. An exact tensor counts as
---                       150 dB, about what float32 holds.
--- added_noise           The same as a difference of error energies, each over its reference's energy. Unlike
---                       decibels, these can be ranked and added up across ops.
--- cosine                The cosine of the angle between them; NULL if either is all zero. It cannot see a wrong scale.
--- rel_l2                The error's L2 norm over the reference's.
+--                       150 dB, about the precision of float32.
+-- added_noise           The added error as a difference of error energies, each relative to its reference's energy.
+--                       Unlike decibels, these can be ranked and added up across ops.
+-- cosine                The cosine similarity of the two tensors; NULL if either is all zero. It cannot detect a wrong
+--                       scale.
+-- rel_l2                The L2 norm of the error, divided by that of the reference.
 -- max_abs_err           The largest |target - reference|.
--- mean_abs_err          The mean of that.
+-- mean_abs_err          The mean of |target - reference|.
 -- mse                   The mean squared error.
--- outside_share         The part of the positions, from 0 to 1, with an error above atol + rtol * |reference|.
+-- outside_share         The share of positions, from 0 to 1, with an error above atol + rtol * |reference|.
 -- worst_index           Where the largest error is, as a list of indices into the reference's shape.
 -- worst_reference       The reference's value there.
 -- worst_target          The target's value there.
--- compared_count        Positions that the errors cover.
+-- compared_count        How many positions the errors cover.
 -- masked_count          Positions that both sides mask, with -inf or with a dtype's lowest value.
 -- nonfinite_mismatches  Positions with NaN or infinity where the sides differ. NaN equals NaN.
 -- note                  Why it was not compared, or what explains its error.
 -- sharding              split: this rank holds a piece along one axis; summed: the ranks hold partial sums, and the
---                       figures are their total's. NULL for a whole tensor.
--- has_wrong_layout      Whether it was compared, but matches only if the target's channels are read the other way.
+--                       figures describe their total. NULL for a whole tensor.
+-- has_wrong_layout      Whether it was compared, but matches only if the target's channels are read in the other
+--                       layout.
 CREATE VIEW op_precision AS
 SELECT
     reference_run, target_run, op, module, step, rank, call, seq, status, matched_by, target_name, sqnr_db,
@@ -59,10 +61,10 @@ SELECT
     finite_count AS compared_count,
     masked_count, nonfinite_mismatches,
     coalesce(note, CASE WHEN is_clipped
-        THEN printf('the target was clipped for the ReLU that follows, and is at %.1f dB apart from that', judged_db)
+        THEN printf('the target was clipped for the ReLU that follows, and otherwise has an SQNR of %.1f dB', judged_db)
     END) AS note,
     sharding,
-    -- A hint at the layout is the only note that is stored with a compared pair.
+    -- The only note that is stored with a compared pair is a hint about its layout.
     status = 'compared' AND pairs.note IS NOT NULL AS has_wrong_layout
 FROM stg_pairs AS pairs
 LEFT JOIN stg_inherited_errors USING (comparison_id, pair_id)

@@ -6,9 +6,9 @@
 -- module          The PyTorch module path, where one is known.
 -- op_type         The module's class, or the node's op type.
 -- local_sqnr_db   The SQNR of its own output, when its inputs are exact.
--- output_noise    The energy of the error that it alone causes in the model's output, over the output's energy.
+-- output_noise    The energy of the error that it alone causes in the model's output, divided by the output's energy.
 -- output_sqnr_db  The same in decibels: the output's SQNR if only this layer were quantised.
--- noise_share     Its part of all the layers' output_noise, from 0 to 1.
+-- noise_share     Its share of all the layers' output_noise, from 0 to 1.
 -- reference_ns    Its time per inference in high precision; NULL if it was not timed.
 -- target_ns       The same when quantised, with the conversions that it needs.
 -- saved_ns        reference_ns - target_ns: what keeping it in high precision costs.

@@ -1,28 +1,30 @@
--- One row per op that has both a time and an error, and per layer of op_sensitivity: what its precision buys, and what
--- it costs. Layers with much output_noise and little saved_ns are the ones to keep in high precision. Where that is
--- NULL, the dumps cannot say which to keep. A tensor finds its time by the node that made it, else by its name, else by
--- its module, as in module_times.
+-- One row per op that has both a time and an error, and per layer of op_sensitivity, with the time that its precision
+-- saves and the error that it adds. Keep layers with a high output_noise and a low saved_ns in high precision. Where
+-- output_noise is NULL, the dumps cannot say which layers to keep. A tensor is matched to a time by the node that
+-- produced it, then by its name, then by its module, as in module_times.
 --
--- reference_run     The run that is taken to be right.
+-- reference_run     The run that is assumed to be correct.
 -- target_run        The run under test.
 -- op                As in op_precision; for a measured layer, as in op_sensitivity.
 -- module            The PyTorch module path, where one is known.
 -- timed_op          The op of op_times that it was joined to: a whole delegate call, if it is that call's output.
--- time_share        Its part of the target's op time, from 0 to 1.
--- target_ns         Its mean time in one inference or step of the target's timing run. For ExecuTorch's host ops
---                   that is of the warm inferences or, if one of the runs has none, of the cold ones. For a measured
---                   layer it is op_sensitivity's, which is a median and includes the layer's conversions.
--- reference_ns      The same for the reference; NULL if that has no time for it, or fused other nodes with it.
--- saved_ns          reference_ns - target_ns. But for a measured layer, conversions have their own times, in op_times.
+-- time_share        Its share of the target's op time, from 0 to 1.
+-- target_ns         Its mean time per inference or step in the target's timing run. ExecuTorch's host ops use the warm
+--                   inferences, or the cold ones if either run has no warm ones. A measured layer uses the time in
+--                   op_sensitivity, which is a median and includes the layer's conversions.
+-- reference_ns      The same for the reference; NULL if the reference has no time for it, or fused other nodes with it.
+-- saved_ns          reference_ns - target_ns. Except for a measured layer, this leaves out conversions, which have
+--                   their own times in op_times.
 -- target_cycles     Its mean cycles, on an NPU.
 -- reference_cycles  The same for the reference.
 -- saved_cycles      reference_cycles - target_cycles.
 -- sqnr_db           Its worst SQNR over the steps and ranks.
--- added_error_db    As in op_precision: the mean over the steps and ranks. NULL if the order is unknown.
--- added_noise       Likewise. It is high where noise is amplified as well as where it is made.
+-- added_error_db    As in op_precision, averaged over the steps and ranks. NULL if the order is unknown.
+-- added_noise       As in op_precision, averaged in the same way. It is high where noise is amplified, as well as where
+--                   it is introduced.
 -- local_sqnr_db     As in op_sensitivity; NULL for an op that was not measured.
--- output_noise      Likewise. The rows are ordered by it, and then by added_noise.
--- noise_share       Likewise.
+-- output_noise      As in op_sensitivity. The rows are ordered by it, and then by added_noise.
+-- noise_share       As in op_sensitivity.
 CREATE VIEW op_tradeoffs AS
 WITH errors AS (
     SELECT
@@ -92,7 +94,7 @@ traded AS (
     LEFT JOIN (SELECT * FROM times WHERE side = 'reference') AS reference
         ON reference.reference_run = errors.reference_run AND reference.target_run = errors.target_run
         AND reference.op = errors.op
-        -- A whole delegate's time is not to be held against that of its last node.
+        -- Do not compare the time of a whole delegate with that of its last node.
         AND (reference.timed_name = target.timed_name OR NOT (reference.is_region OR target.is_region))
         -- Nor is a fused layer's against that of other nodes.
         AND reference.fused_nodes IS NOT DISTINCT FROM target.fused_nodes
@@ -113,7 +115,7 @@ layers AS (
         AND maker = layer.op
     QUALIFY row_number() OVER (PARTITION BY raw_comparisons.reference_run, layer.run, layer.op ORDER BY outputs.op) = 1
 ),
--- Both times of a measured layer come from one kind of measurement, where that can be had.
+-- Where possible, both times of a measured layer come from the same kind of measurement.
 timed_layers AS (
     SELECT
         layers.* REPLACE (coalesce(layers.reference_ns, node.time_ns) AS reference_ns),

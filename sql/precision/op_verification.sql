@@ -1,11 +1,11 @@
--- One row an op that tracemill.capture ran again on the CPU with the same inputs. The error is the op's own: none of
--- it is inherited. Of an op with several results, the figures are those of the one that failed most.
+-- One row per op that tracemill.capture ran again on the CPU with the same inputs. The error is the op's own: none of
+-- it is inherited. For an op with several results, the figures describe the result that failed worst.
 --
 -- run                   The run's name.
 -- source_id             Joins to sources.
 -- rank                  The rank that ran it.
 -- step                  The step.
--- seq                   Its place among the step's verified ops, from 0.
+-- seq                   Its position among the step's verified ops, from 0.
 -- op                    The ATen op, with its overload.
 -- module                The innermost module that ran it or, in backward, whose gradient it computes; NULL outside any.
 -- is_backward           Whether it ran in the backward pass.
@@ -14,11 +14,11 @@
 -- reference_dtype       The type of the reference's result.
 -- shape                 The result's shape.
 -- max_abs_err           The largest |result - reference|, over the positions that are finite and not masked.
--- sqnr_db               Signal to noise over the same positions; infinite if they are equal.
+-- sqnr_db               The SQNR over the same positions; infinite if they are equal.
 -- outside_count         Positions with an error above atol + rtol * |reference|.
 -- nonfinite_mismatches  Positions with NaN or infinity where the sides differ.
--- atol                  As given, else as chosen for this op.
--- rtol                  Likewise.
+-- atol                  The absolute tolerance: as given, or else as chosen for this op.
+-- rtol                  The relative tolerance, set in the same way.
 -- inputs_file           The .safetensors file with its inputs, if it failed and they were saved.
 -- note                  Why it is unverified, or how its shape differs.
 CREATE VIEW op_verification AS

@@ -1,12 +1,12 @@
--- One row per comparison and number of layers kept in high precision, the most sensitive first: the predicted quality and
--- time. It needs the target's op_sensitivity.
+-- One row per comparison and number of layers kept in high precision, with the predicted SQNR and time. The most
+-- sensitive layers are kept first. It needs op_sensitivity for the target run.
 --
--- reference_run      The run that is taken to be right.
+-- reference_run      The run that is assumed to be correct.
 -- target_run         The quantised model's run.
 -- kept               How many layers are kept, from 0.
--- op                 The last of them; NULL for none.
--- predicted_sqnr_db  The SQNR of the model's output. With none kept it is measured, where that is known.
--- predicted_ns       The time of one inference; NULL if one of these layers was not timed.
+-- op                 The last layer that is kept; NULL if none is.
+-- predicted_sqnr_db  The SQNR of the model's output. With no layers kept, it is the measured SQNR if that is known.
+-- predicted_ns       The time per inference; NULL if one of these layers was not timed.
 CREATE VIEW plan_curve AS
 WITH layers AS MATERIALIZED (SELECT * FROM stg_plan_layers),
 points AS (

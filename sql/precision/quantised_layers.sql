@@ -1,5 +1,5 @@
--- One row per run and layer that tracemill.capture saw quantised. If the layer itself was not dumped, the next that was
--- stands for it.
+-- One row per run and layer that tracemill.capture saw quantised. If the layer itself was not dumped, the next dumped
+-- layer is listed in its place.
 --
 -- run              The run's name.
 -- module           The PyTorch module path.

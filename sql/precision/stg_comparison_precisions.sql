@@ -1,6 +1,6 @@
--- One row a comparison, with the precision that its run is taken to have: the user's word, else the coarsest that a
--- quarter of its tensors, and at least two, have. One coarse tensor in a fine run is a fault, not a precision, unless
--- the dump itself says that it was quantised.
+-- One row per comparison, with the precision assumed for its run: the one that the user gave, or else the coarsest that
+-- a quarter of its tensors (and at least two) have. A single coarse tensor in a high-precision run counts as a fault,
+-- unless the dump itself says that it was quantised.
 -- Stored per comparison.
 CREATE VIEW stg_comparison_precisions AS
 WITH judged AS (

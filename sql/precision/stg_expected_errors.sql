@@ -2,7 +2,7 @@
 CREATE VIEW stg_expected_errors AS
 WITH RECURSIVE pairs AS MATERIALIZED (SELECT * FROM stg_judged_pairs),
 edges AS MATERIALIZED (SELECT * FROM stg_feeders WHERE is_traced),
--- Where a capture says what fed what, noise on another branch excuses nothing on this one.
+-- Where a capture records the data flow, noise on another branch does not explain an error on this one.
 upstream(comparison_id, pair_id, worst_db, hops) AS (
     SELECT comparison_id, pair_id, min(if(is_discrete, NULL, feeder_db)), 1 FROM edges GROUP BY ALL
     UNION ALL
@@ -59,7 +59,7 @@ SELECT
     least(
         CASE
             WHEN history_db IS NOT NULL THEN least(history_db, own_precision_db)
-            -- With no order, the best tensors show what the run can do.
+            -- If the order is unknown, the most accurate tensors show what the run can achieve.
             WHEN seq IS NULL AND judged_count > 1 THEN least(best_db, own_precision_db) - first_room_db
             -- Noise is spread over many values, and never lies mostly in one.
             WHEN own_precision_db < float32_db OR is_precision_known
@@ -68,7 +68,8 @@ SELECT
             -- Anything can be dumped as float32, so only the rest of the run can tell.
             ELSE least(greatest(median_db, coarsest_db + fault_db), own_precision_db)
         END,
-        -- A relative error of e flips about e of a ReLU's gates, each wholly, which halves a gradient's decibels.
+        -- A relative error of e flips a share of about e of a ReLU's gates completely, which halves a gradient's SQNR
+        -- in dB.
         if(role = 'gradient', forward_db / 2 + first_room_db, NULL)
     ) AS expected_db,
     median(least(evidence_db, own_precision_db)) FILTER (evidence_db > '-inf'::DOUBLE)

@@ -1,4 +1,4 @@
--- One row a compared pair and a pair that fed it, where the dump names its inputs.
+-- One row per compared pair and pair that fed it, where the dump names its inputs.
 CREATE VIEW stg_feeders AS
 WITH pairs AS (SELECT * FROM stg_pairs WHERE status = 'compared'),
 edges AS (

@@ -1,4 +1,4 @@
--- One row a compared pair, with the SQNR that it inherited: the worst of the tensors that fed it, where the dump
+-- One row per compared pair, with the SQNR that it inherited: the worst of the tensors that fed it, where the dump
 -- names them, else that of the activation before it.
 CREATE VIEW stg_inherited_errors AS
 WITH pairs AS (SELECT * FROM stg_pairs WHERE status = 'compared'),

@@ -3,7 +3,7 @@ CREATE VIEW stg_judged_pairs AS
 WITH pairs AS (
     SELECT
         *,
-        -- A module that returns what a child did is that child again.
+        -- A module that returns its child's output duplicates that child's tensor.
         seq IS NOT NULL AND seq > min(seq) OVER same_values AS is_repeat,
         role = 'gradient' OR bool_or(regexp_matches(
             op, '^<root>|^outputs?|(^|[\W_])(logits|loss|preds?|present|past|pooler_output)([\W_]|$)')) OVER same_values
@@ -23,16 +23,17 @@ described AS (
     SELECT
         pairs.*, patterns.* EXCLUDE (comparison_id, pair_id, is_baseline, share, is_measured),
         row_number() OVER (PARTITION BY comparison_id, step, rank ORDER BY seq, pair_id) AS place,
-        -- The share of the error that is left when the best factor is taken out.
+        -- The share of the error that remains after the best-fitting scale factor is removed.
         coalesce((sum_squared_target - sum_products / nullif(sum_squared_reference, 0) * sum_products)
             / nullif(sum_squared_error, 0) < 1 - pure_share AND finite_count >= few_values, false) AS is_scale_error,
-        -- Small tensors have no measured pattern. Nor have older comparisons, so theirs is taken to be middling.
+        -- Small tensors have no measured pattern. Older comparisons have none either, so a middling one is assumed for
+        -- them.
         if(is_measured, share, greatest(is_scale_error::INTEGER, if(is_measured IS NULL, pattern_share / 2, 0))) AS pattern,
         regexp_matches(op_word,
             'proj|^fc|dense|lin(ear|\d|$)|query|key|value|qkv|c_attn|matmul|gemm|addmm|^(w|to_)?[qkvo]$|^w[i123](_\d)?$')
             AS is_product,
         regexp_matches(op_word, 'norm|^ln|act|elu|silu|drop|pool|softmax|rotary') AS is_never_quantised,
-        -- Indices and buffers can hold anything and harm nothing. What a known kind of layer returns cannot.
+        -- Wrong values in indices and buffers may be harmless. In the output of a known kind of layer they are not.
         is_discrete OR coalesce(judged_db < unrelated_db AND NOT (is_product OR is_never_quantised OR is_output), false)
             AS is_loose,
         CASE WHEN seq IS NOT NULL AND NOT is_discrete AND finite_count >= few_values THEN judged_db END AS own_db

@@ -1,6 +1,7 @@
--- One row per run and node of an ONNX Runtime profile, under its name in the model, though it was fused and renamed.
--- tracemill dump names each kernel's node. In other profiles, what the optimisers add to a name is taken off.
--- time_ns is per inference, from each kernel's median; mean_ns is from the means. kernel is its longest, as in op_times.
+-- One row per run and node of an ONNX Runtime profile, under its name in the model, even if it was fused and renamed.
+-- tracemill dump names each kernel's node. In other profiles, the text that the optimisers add to a name is removed.
+-- time_ns is per inference, from each kernel's median; mean_ns is from the means. kernel is the node's longest kernel,
+-- as in op_times.
 CREATE VIEW stg_node_times AS
 WITH kernels AS (
     SELECT

@@ -1,4 +1,4 @@
--- One row a pair of tensors, or tensor without a partner, with its sums turned into decibels.
+-- One row per pair of tensors, or tensor without a partner, with its sums turned into decibels.
 -- Stored per comparison.
 CREATE VIEW stg_pairs AS
 WITH joined AS (
@@ -73,7 +73,8 @@ orders AS (
 layouts AS (
     SELECT
         comparison_id,
-        -- Of sorted names, the numbers still give the order if there is one tensor per block, or if they lead the name.
+        -- If the names are sorted, their numbers still give the order when there is one tensor per block, or when they
+        -- start the name.
         count(coalesce(reference_seq, target_seq)) > 0
             AND (count(DISTINCT op_kind) FILTER (op_kind <> op) = 1 OR bool_and(starts_with(op_kind, '#')))
             AS is_by_number,
@@ -106,11 +107,11 @@ SELECT
         ELSE 10 * (log10(clipped_squared_reference) - log10(clipped_squared_error))
     END AS clipped_sqnr_db,
     coalesce(clipped_sqnr_db > greatest(sqnr_db + 3, 10), false) AS is_clipped,
-    -- What the verdict goes by. Noise under atol on a reference of zeros says nothing.
+    -- The SQNR that the verdict uses. Noise below atol on an all-zero reference means nothing.
     CASE
         WHEN is_clipped THEN clipped_sqnr_db
         WHEN sum_squared_reference = 0 AND outside_count = 0 THEN NULL
-        -- Nor does it where terms cancel, as in a key bias's gradient. An underflow would leave the target empty.
+        -- The same holds where terms cancel, as in a key bias's gradient. An underflow would leave the target empty.
         WHEN outside_count = 0 AND sum_squared_error > sum_squared_reference / 2
             AND sum_squared_target > sum_squared_reference / 10
             AND reference_rms < 1e-5 * median(reference_rms) OVER (PARTITION BY comparison_id, role) THEN NULL

@@ -1,5 +1,5 @@
--- One row a number format, with the SQNR that rounding to it leaves: 6.02 dB a significand bit plus 7.4 for floats,
--- and for integers that of a bell-shaped tensor that fills their range.
+-- One row per number format, with the SQNR that rounding to it gives. For floats that is 6.02 dB per significand bit
+-- plus 7.4 dB. For integers it is the SQNR of a bell-shaped tensor that fills their range.
 CREATE VIEW stg_precisions AS
 SELECT unnest(names) AS precision, rounding_db::DOUBLE AS rounding_db
 FROM (VALUES

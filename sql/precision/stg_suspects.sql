@@ -39,17 +39,19 @@ scored AS (
 judged AS (
     SELECT
         *,
-        -- Against a baseline, all that follows a fault is worse too, and only what it adds is its own.
+        -- Against a baseline, everything after a fault is worse too, so each tensor is scored only on the error that it
+        -- adds.
         own_score_db - if(has_baseline AND isfinite(own_score_db), coalesce(
             max(own_score_db) FILTER (has_baseline AND own_score_db > threshold_db * (1 + doubt_share)) OVER (
                 PARTITION BY comparison_id, step ORDER BY seq RANGE BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), 0), 0)
             AS score_db,
-        -- What comes next is as good as was expected of this one, and far better than a faded fault would be.
+        -- The next tensors are as accurate as this one should have been, and far more accurate than a fading fault
+        -- would allow.
         NOT is_nonfinite AND (is_dead_end OR coalesce(NOT (is_output OR is_discrete) AND later_db
             > greatest(least(history_db, own_precision_db) - fault_db, fading_db + 2 * greatest(judged_db, 0)), false))
             AS is_harmless,
         score_db > threshold_db AND NOT is_harmless AS is_fault,
-        -- Noise that starts early and never stops is also what partly quantised weights or TF32 leave.
+        -- Partly quantised weights or TF32 also cause noise that starts early and never stops.
         coalesce((options ->> 'precision') IS NULL AND NOT (has_baseline OR is_nonfinite OR is_discrete OR is_never_quantised)
             AND judged_db > coarsest_db AND greatest(pattern, new_offset) < pattern_share AND NOT is_scale_error
             AND place <= greatest(3, places / 8) AND median_db < judged_db + first_room_db, false) AS could_be_precision,
@@ -63,7 +65,7 @@ weighed AS (
         is_fault AND (is_clear OR coalesce(if(could_be_precision, 0, 2 * score_db)
             >= max(score_db) FILTER (is_clear) OVER (PARTITION BY comparison_id), true)) AS leads
     FROM judged
-    -- What only its peers speak against has inherited its error.
+    -- A tensor that stands out only against its peers has inherited its error.
     WHERE score_db > greatest(threshold_db * (1 - 2 * doubt_share), peer_db + rounding_room_db) OR is_fault
 )
 SELECT

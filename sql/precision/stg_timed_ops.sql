@@ -1,6 +1,6 @@
--- One row per run and op whose time can be set beside a tensor's error, with its mean time in one inference.
--- It is found by timed_name, which for a kernel that ONNX Runtime renamed is also that of its node.
--- fused_nodes lists the nodes that the time is shared by, if they are several.
+-- One row per run and op whose time can be matched to a tensor's error, with its mean time per inference. It is found
+-- by timed_name, which for a kernel that ONNX Runtime renamed is also that of its node. fused_nodes lists the nodes
+-- that the time is shared by, if they are several.
 CREATE VIEW stg_timed_ops AS
 SELECT *, trim(regexp_replace(timed_name, '[^\pL\pN]+', '_', 'g'), '_') AS sanitised
 FROM (

@@ -10,7 +10,7 @@ SELECT
     -- What an error scores if one simple cause explains all of it.
     30.0::DOUBLE AS pattern_db,
     20.0::DOUBLE AS baseline_pattern_db,
-    -- Quantised weights leave an offset too, so one counts half, and only all but a pure one is surely a fault's.
+    -- Quantised weights also cause an offset, so an offset counts half, and only a nearly pure one is surely a fault.
     0.5::DOUBLE AS offset_weight,
     0.93::DOUBLE AS pure_share,
     -- Below this share, an error has no pattern worth naming.
@@ -26,16 +26,17 @@ SELECT
     15.0::DOUBLE AS unrelated_db,
     -- How far a real fault can shrink on its way through a residual sum.
     24.0::DOUBLE AS fading_db,
-    -- Float32's rounding builds up to this. Nothing finer is a fault, and nothing is expected to be finer than its fault.
+    -- Float32 rounding can build up to this SQNR. A smaller error is never a fault, and the expected SQNR is at most
+    -- this plus fault_db.
     100.0::DOUBLE AS float32_db,
-    -- An error within this of one rounding to the run's precision is that rounding.
+    -- An error within this margin of a single rounding to the run's precision counts as rounding.
     3.0::DOUBLE AS rounding_room_db,
     -- A lone tensor, or one in no known order, may lie deep in the model.
     10.0::DOUBLE AS first_room_db,
-    -- Fewer values give too noisy an SQNR to vouch for others, and get more room.
+    -- With fewer values than this, a tensor's SQNR is too noisy to judge others by, and it gets a wider margin.
     16 AS few_values,
     12.0::DOUBLE AS few_values_room_db,
-    -- Quantised activations lose this much more than the same bits in weights, for their outliers.
+    -- Because of their outliers, quantised activations lose this much more than weights with the same bit width.
     11.0::DOUBLE AS activation_loss_db,
-    -- No precision in use leaves less than this after one layer.
+    -- No precision in use gives a lower SQNR than this after one layer.
     10.0::DOUBLE AS coarsest_db;

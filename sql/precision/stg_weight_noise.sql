@@ -1,5 +1,5 @@
 -- One row per comparison whose weights seem quantised, though its dumps do not say so: the first matrix product of the
--- first block is already noisy, without a pattern, and so is every later one, and together they add to it.
+-- first block is already noisy, without a pattern, and so is every later one, and the noise accumulates across them.
 -- Stored per comparison.
 CREATE VIEW stg_weight_noise AS
 WITH pairs AS MATERIALIZED (

@@ -1,22 +1,24 @@
--- One row per op that may be where a fault enters, the likeliest first, and at most ten per comparison. Clear faults come
--- in execution order. Healthy runs can have rows too, with is_fault false: the ops that came nearest.
+-- One row per op that may be where a fault enters, the likeliest first, and at most ten per comparison. Clear faults
+-- come in execution order. Healthy runs can have rows too, with is_fault false: the ops that came closest to the
+-- threshold.
 --
--- reference_run  The run that is taken to be right.
+-- reference_run  The run that is assumed to be correct.
 -- target_run     The run under test.
--- place          Its place among the suspects, from 1.
+-- place          Its position among the suspects, from 1.
 -- op             The tensor, as in op_precision.
 -- module         Its PyTorch module path, where one is known.
 -- step           Its step.
 -- rank           The rank on which it is worst; NULL if only the sum of the ranks' partial results is wrong.
--- seq            Its place in the execution order.
+-- seq            Its position in the execution order.
 -- is_fault       Whether its score is above the threshold, and its error reaches later tensors.
 -- kind           nonfinite (a new NaN or infinity, or a lost mask) or error.
 -- sqnr_db        Its SQNR.
--- limit_db       The SQNR below which an error of its pattern counts as a fault there.
--- score_db       How far it stands out. Above 20 is a fault, or above 6 against a baseline.
--- confidence     high; medium: near the threshold, or fewer than three tensors came before; low: none did, the order is
---                unknown or guessed, it is no fault, or a lower precision than the dump shows would look the same.
--- reason         A sentence with the figures.
+-- limit_db       The SQNR below which an error with this pattern counts as a fault at this op.
+-- score_db       How far its error stands out. A score above 20 is a fault, or above 6 when there is a baseline.
+-- confidence     high, medium or low. It is medium if the score is near the threshold, or fewer than three tensors came
+--                before this one. It is low if no tensor came before, the order is unknown or guessed, it is not a
+--                fault, or a lower precision than the dump shows would look the same.
+-- reason         An explanation in words, with the figures.
 CREATE VIEW suspects AS
 WITH once AS (
     SELECT *, if(sharding = 'summed' AND NOT is_nonfinite, NULL, rank) AS own_rank
@@ -52,10 +54,11 @@ SELECT
                     ' has %d NaN or infinite value%s that the reference does not have',
                     new_nonfinite_count, if(new_nonfinite_count = 1, '', 's'))
                 WHEN is_mask_lost THEN printf(
-                    ' has ordinary values in %d of the places that the reference masks with infinity',
+                    ' has ordinary values in %d of the positions that the reference masks with infinity',
                     nonfinite_mismatches)
                 WHEN is_discrete THEN printf(
-                    ' holds other indices or flags (up to %.0f apart), which nothing before it explains', max_abs_error)
+                    ' has different indices or flags (up to %.0f apart), which nothing before it explains',
+                    max_abs_error)
                 WHEN judged_db = '-inf'::DOUBLE
                     THEN printf(' reaches %.3g where the reference is all zero', max_abs_error * unit)
                 ELSE printf(' has an SQNR of %.1f dB (an error of %.3g%%)', judged_db, 100 * pow(10, -judged_db / 20))
@@ -77,14 +80,15 @@ SELECT
             WHEN is_scale_error THEN printf('It is the reference times %.4g.', sum_products / sum_squared_reference)
             WHEN pattern >= pattern_share AND cause = 'clip' THEN 'Its largest values are clipped.'
             WHEN offset_share >= pure_share THEN 'Each channel is off by a constant, as with a wrong bias.'
-            WHEN pattern >= pattern_share THEN 'Much of the error follows from the right value, which rounding''s does not.'
+            WHEN pattern >= pattern_share
+                THEN 'Much of the error depends on the reference value, unlike rounding noise.'
         END,
         if(is_harmless, 'The tensors after it are not affected.', NULL),
         if(role = 'input', 'This is an input, so the fault lies just before its module.', NULL),
         'Note: ' || note || '.',
         CASE WHEN could_be_precision THEN printf(
-            'Quantised weights, or computing in a lower precision than is dumped, would look the same. '
-            || 'If that is so, name it with --precision (such as %s) to look for a fault beyond it.',
+            'Quantised weights, or computing in a lower precision than the dump shows, would look the same. '
+            || 'If so, give that precision with --precision (such as %s) to look for a fault beyond it.',
             CASE WHEN judged_db > 55 THEN 'tf32' WHEN judged_db > 33 THEN 'int8' ELSE 'int4' END)
         END
     ) AS reason

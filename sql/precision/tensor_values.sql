@@ -1,4 +1,4 @@
--- One row a value of a dumped tensor, dequantised. Filter by run and name: a run can have billions.
+-- One row per value of a dumped tensor, dequantised. Filter by run and name: a run can have billions.
 --
 -- run        The run's name.
 -- source_id  Joins to sources.
@@ -6,7 +6,7 @@
 -- name       As in tensors.
 -- step       As in tensors.
 -- rank       As in tensors.
--- position   The value's place in row-major order, from 0.
+-- position   The value's position in row-major order, from 0.
 -- value      As a DOUBLE, so integers beyond 2^53 are rounded; the library's tensor() is exact.
 CREATE VIEW tensor_values AS
 WITH stored AS NOT MATERIALIZED (

@@ -43,7 +43,7 @@ def scaled_channel(values):
     [
         (scaled_channel, "Channel 9 is the reference times 2"),
         (lambda values: values.clip(-1.8, 1.8), "clipped"),
-        (lambda values: values + 0.1 * np.sin(3 * values), "follows from the right value"),
+        (lambda values: values + 0.1 * np.sin(3 * values), "depends on the reference value"),
     ],
 )
 def test_an_error_with_a_pattern_is_a_fault_where_noise_of_its_size_is_not(compared, spoil, clue):
