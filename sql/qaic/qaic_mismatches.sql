@@ -1,5 +1,5 @@
--- One row a step for which the QAIC op-by-op verifier left files in mismatches/step_N. They are never opened, so
--- this says where to look, and not which op failed or by how much.
+-- One row per step for which the QAIC op-by-op verifier left files in mismatches/step_N. tracemill never opens these
+-- files, so the view says where to look, and not which op failed or by how much.
 --
 -- run         The run's name.
 -- source_id   Joins to sources.
@@ -7,7 +7,7 @@
 -- path        The step's folder.
 -- file_count  How many files it holds.
 -- size_bytes  Their size.
--- files       Their paths below the folder.
+-- files       Their paths relative to the folder.
 CREATE VIEW qaic_mismatches AS
 SELECT
     run, source_id, step, path, count(*) AS file_count, sum(listed.size_bytes)::BIGINT AS size_bytes,

@@ -1,9 +1,9 @@
--- One row a line of Cloud AI 100 statistics: one kind of op on one core and engine. Engines and cores run side by
--- side, so these add up to more than the inference's time.
+-- One row per line of Cloud AI 100 statistics: one kind of op on one core and engine. Engines and cores run in
+-- parallel, so these add up to more than the inference's time.
 --
 -- run          The run's name.
 -- source_id    Joins to sources.
--- block        The inference's place in its file, from 0.
+-- block        The inference's position in its file, from 0.
 -- core         The core's number.
 -- kind         The compiler's kind of op, such as aicconvolutiond32.
 -- engine       HVX, HMX or DMAIssue.
@@ -14,7 +14,7 @@
 -- ucycles      Its time in ticks of the fixed 19.2 MHz clock.
 -- dur_ns       The same in nanoseconds.
 -- core_cycles  Its cycles of the core's own clock (pcycles).
--- out_bytes    What it wrote, taking a KB as 1,024 bytes; NULL for the profiler's own op.
+-- out_bytes    The bytes that it wrote, taking a KB as 1,024 bytes; NULL for the profiler's own op.
 CREATE VIEW qaic_op_kinds AS
 SELECT
     run, source_id, block, core, kind, engine, memory, dtypes, kind IN ('sync', 'barrier') AS is_wait, executions,

@@ -1,5 +1,5 @@
--- One row a Cloud AI 100 statistics file or opstats trace, and whether it counts. The files of one folder are taken
--- to describe the same inferences, so one kind of them feeds op_times, and one kind feeds iterations.
+-- One row per Cloud AI 100 statistics file or opstats trace, with the views that use it. The files in a folder are
+-- assumed to describe the same inferences, so only one kind of file feeds op_times, and only one feeds iterations.
 --
 -- run               The run's name.
 -- source_id         Joins to sources.

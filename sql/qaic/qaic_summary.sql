@@ -1,8 +1,8 @@
--- One row an inference in a Cloud AI 100 statistics file, so one a card where several cards ran it.
+-- One row per inference in a Cloud AI 100 statistics file. An inference that ran on several cards has one row per card.
 --
 -- run                       The run's name.
 -- source_id                 Joins to sources.
--- block                     The inference's place in its file, from 0.
+-- block                     The inference's position in its file, from 0.
 -- card                      The slice number in the file's name.
 -- graph                     The graph's name.
 -- cores                     Cores that have statistics.
@@ -10,7 +10,7 @@
 -- device_ns                 Its time: "total batch ucycles" at 19.2 MHz; NULL if the file is cut off before that.
 -- samples_per_s             The printed inf/s of this one instance.
 -- estimated_ddr_read_bytes  An estimate of DDR reads: the output of the copies from DDR to VTCM, over all cores.
--- estimated_ddr_read_gb_s   That estimate over device_ns.
+-- estimated_ddr_read_gb_s   That estimate divided by device_ns.
 CREATE VIEW qaic_summary AS
 WITH totals AS (
     SELECT

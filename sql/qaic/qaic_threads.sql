@@ -1,8 +1,8 @@
--- One row a hardware thread of a core, in one inference of Cloud AI 100 statistics.
+-- One row per inference, core and hardware thread in Cloud AI 100 statistics.
 --
 -- run          The run's name.
 -- source_id    Joins to sources.
--- block        The inference's place in its file, from 0.
+-- block        The inference's position in its file, from 0.
 -- core         The core's number.
 -- thread       The thread's number in its core.
 -- engine       HVX, HMX or DMAIssue.

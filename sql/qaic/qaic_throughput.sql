@@ -1,16 +1,17 @@
--- One row a summary that qaic-runner printed. Instances run side by side, so duration_ns over inferences is no latency.
+-- One row per summary that qaic-runner printed. Instances run in parallel, so duration_ns / inferences is not a
+-- latency.
 --
 -- run                  The run's name.
 -- source_id            Joins to sources.
--- block                The summary's place in its log, from 0.
+-- block                The summary's position in its log, from 0.
 -- inferences           Batches that were run.
--- batch_size           Samples in each.
+-- batch_size           Samples per batch.
 -- duration_ns          The time for all of them.
 -- samples_per_s        The printed Inf/Sec.
 -- mean_exec_ns         The mean ExecTimeUs of one inference on the device.
--- min_exec_ns          The least.
--- max_exec_ns          The greatest.
--- std_exec_ns          Their standard deviation.
+-- min_exec_ns          The minimum.
+-- max_exec_ns          The maximum.
+-- std_exec_ns          The standard deviation.
 -- mean_input_wait_ns   The mean time that the device waited for its input.
 -- mean_output_wait_ns  The mean time that it waited to hand over its output.
 CREATE VIEW qaic_throughput AS

@@ -1,5 +1,5 @@
--- One row a tile of an op in a Cloud AI 100 opstats trace, without waits, enclosing spans, and the per-card traces
--- that a merged one repeats.
+-- One row per tile of an op in a Cloud AI 100 opstats trace. It leaves out waits, enclosing spans, and per-card traces
+-- that a merged trace repeats.
 --
 -- run          The run's name.
 -- source_id    Joins to sources.
@@ -7,7 +7,8 @@
 -- card         The slice number.
 -- core         The core's number.
 -- engine       HVX, HMX, DMAIssue_DMA or HVX_DMA.
--- op           The ONNX node: the tile's name without the compiler's suffixes. A fused op can bear its consumer's.
+-- op           The ONNX node: the tile's name without the compiler's suffixes. A fused op can have the name of its
+--              consumer.
 -- tile         opName, as written.
 -- kind         The compiler's kind of op.
 -- memory       opMemory.

@@ -1,5 +1,5 @@
--- One row a file, inference in it and card. In a trace the nth execution of each core is the nth inference. Where
--- two threads claim one core, several instances ran side by side and cannot be told apart, so there is no row.
+-- One row per file, inference and card. In a trace the nth execution of each core is the nth inference. Where two
+-- threads claim one core, several instances ran in parallel and cannot be told apart, so there is no row.
 CREATE VIEW stg_qaic_card_times AS
 WITH executions AS (
     SELECT

@@ -1,5 +1,6 @@
--- One row a statistics file or opstats trace, with what its name says. The files of the several cards that ran one
--- inference share `capture`. Their names are only partly known, so the nth file of each card is taken to be the same.
+-- One row per statistics file or opstats trace, with what its name says. The files of the several cards that ran one
+-- inference share `capture`. Their names are only partly known, so the nth file of each card is assumed to belong to
+-- the same capture.
 CREATE VIEW stg_qaic_files AS
 WITH named AS (
     SELECT

@@ -1,5 +1,5 @@
--- One row a Cloud AI 100 inference, in the columns of iterations. Cards have clocks of their own, so an inference on
--- several is given the time of the slowest. The latency table times other things, and has a marker of its own.
+-- One row per Cloud AI 100 inference, with the columns of iterations. Cards have clocks of their own, so an inference
+-- on several is given the time of the slowest. The latency table times other things, and has a marker of its own.
 CREATE VIEW stg_qaic_iterations AS
 WITH inferences AS (
     SELECT

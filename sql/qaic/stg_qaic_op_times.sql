@@ -1,4 +1,4 @@
--- One row a run and Cloud AI 100 op, in the columns of op_times: an ONNX node of a trace, or a kind of op of the
+-- One row per run and Cloud AI 100 op, with the columns of op_times: an ONNX node of a trace, or a kind of op of the
 -- statistics. There is no total_cycles, since each core's clock has its own rate, and a share of cycles would mislead.
 CREATE VIEW stg_qaic_op_times AS
 WITH pieces AS (

@@ -1,4 +1,4 @@
--- One row a span of an opstats trace: a tile of an op, a wait, a core's whole execution, or something else.
+-- One row per span of an opstats trace: a tile of an op, a wait, a core's whole execution, or something else.
 -- Only of the format qaic_trace.
 CREATE VIEW stg_qaic_spans AS
 WITH traced AS NOT MATERIALIZED (
