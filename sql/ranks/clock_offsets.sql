@@ -1,4 +1,5 @@
--- One row a source whose clock could be set against the others', from collectives that all ranks end together.
+-- One row per source whose clock could be aligned with the others, using collectives that end at the same time on all
+-- ranks.
 --
 -- run        The run's name.
 -- source_id  Joins to sources.

@@ -1,5 +1,6 @@
--- One row a collective of a rank that was matched across ranks, with its duration split into waiting and transfer.
--- The last rank to arrive has the shortest duration, whatever the hosts' clocks say. Sends and receives are left out.
+-- One row per rank and collective that was matched across ranks, with its duration split into waiting and transfer. The
+-- rank with the shortest duration is the last to arrive, whatever the hosts' clocks say. Sends and receives are left
+-- out.
 --
 -- run                  The run's name.
 -- source_id            Joins to sources.
@@ -9,14 +10,15 @@
 -- step                 As in collectives.
 -- collective           As in collectives.
 -- size_bytes           As in collectives.
--- group_name           As in collectives. If it is NULL, all ranks that made the call were taken as one group.
+-- group_name           As in collectives. If it is NULL, all ranks that made the call were treated as one group.
 -- group_size           As in collectives.
--- ranks                How many ranks were matched. If fewer than group_size, the last may be among the missing.
+-- ranks                How many ranks were matched. If fewer than group_size, the last to arrive may be one of the
+--                      missing ranks.
 -- last_rank            The last of them to arrive.
 -- dur_ns               The duration on this rank.
 -- wait_ns              The part of it before the last rank arrived.
 -- transfer_ns          The rest.
--- transfer_busbw_gb_s  bus_bytes over transfer_ns: the link's bandwidth without the wait. NULL for a broadcast or
+-- transfer_busbw_gb_s  bus_bytes divided by transfer_ns: the link's bandwidth without the wait. NULL for a broadcast or
 --                      reduce, which a rank can leave early.
 CREATE VIEW collective_waits AS
 SELECT

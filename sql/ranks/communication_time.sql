@@ -1,13 +1,13 @@
--- One row a run that has collectives: how much of their time is explained. Times are summed over ranks.
+-- One row per run that has collectives, with a breakdown of their time. Times are summed over ranks.
 --
 -- run                 The run's name.
--- calls               Collectives, counted once for each rank.
+-- calls               Collectives, counted once per rank.
 -- total_ns            Their summed duration.
 -- unknown_size_ns     The part in calls whose size the trace does not give.
--- unknown_size_share  That, over total_ns. No bandwidth covers this part.
+-- unknown_size_share  unknown_size_ns divided by total_ns. The bandwidth figures do not cover this part.
 -- wait_ns             The part spent waiting for the last rank.
 -- transfer_ns         The part after the last rank had arrived.
--- unmatched_ns        The part that could not be split, in sends, receives and calls without a match.
+-- unmatched_ns        The part that could not be split: sends, receives and calls without a match.
 CREATE VIEW communication_time AS
 WITH totals AS (
     SELECT

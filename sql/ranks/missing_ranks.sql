@@ -1,4 +1,4 @@
--- One row a rank that a run's traces count in their world size, and that has no trace in the run.
+-- One row per rank that has no trace in a run, although the world size in the run's traces includes it.
 --
 -- run         The run's name.
 -- rank        The rank that is missing.

@@ -1,4 +1,4 @@
--- One row a collective of a rank, with the key that it shares with its partners on the other ranks: its group, and its
+-- One row per rank and collective, with the key that it shares with its partners on the other ranks: its group, and its
 -- sequence number or else its step and its order in that step. Where the ranks' counts differ, no order can be trusted,
 -- and nothing is matched. Nor is a call that is not known to involve its whole group.
 CREATE VIEW stg_collective_matches AS
@@ -7,7 +7,7 @@ WITH calls AS (
         calls.*,
         start_ns + dur_ns AS end_ns,
         coalesce(rule_collective(written_name), acts_as) AS behaviour,
-        -- Calls of one kind and size are numbered apart, since gloo's threads can start others out of order.
+        -- Calls are numbered separately per kind and size, since gloo's threads can start different calls out of order.
         dense_rank() OVER (PARTITION BY run ORDER BY
             backend, group_name, group_members, sequence, if(sequence IS NULL, step, NULL),
             if(sequence IS NULL AND step IS NULL, cycle, NULL), coalesce(collective, kernel),

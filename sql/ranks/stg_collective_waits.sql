@@ -1,5 +1,6 @@
--- One row a collective of a rank, with its wait for the last rank. Hosts' clocks are never compared as they stand:
--- a collective that ends together is its own common moment, and such ends give the offsets for the other kinds.
+-- One row per rank and collective, with its wait for the last rank. Hosts' clocks are never compared directly: a
+-- collective that ends at the same time on all ranks is its own reference point, and those ends give the clock offsets
+-- for the other kinds.
 -- Stored per run.
 CREATE VIEW stg_collective_waits AS
 WITH calls AS MATERIALIZED (SELECT * FROM stg_collective_matches),
@@ -28,7 +29,7 @@ SELECT
     arrivals.*, last_rank,
     CASE
         WHEN last_rank IS NULL THEN NULL
-        -- One that was done before the last rank came, as a broadcast's root can be, did not wait for it.
+        -- A rank that finished before the last rank arrived, as a broadcast's root can, did not wait for it.
         WHEN last_arrival_ns > try(arrival_ns + dur_ns) THEN 0
         ELSE last_arrival_ns - arrival_ns
     END AS wait_ns

@@ -1,19 +1,19 @@
--- One row a run and rank that has collectives: how long it made the others wait. The last rank to arrive at a
--- collective caused all the waiting in it. A straggler causes three times the wait of every rank that is not one, also
--- without its worst step, and holds up each rank that waits for 2% of the run's time or more: 10%, if it was last so
--- seldom that chance could explain it.
+-- One row per run and rank that has collectives, with how long it made the other ranks wait. All the waiting in a
+-- collective is blamed on the last rank to arrive. A rank is a straggler if it causes at least three times as much
+-- waiting as any non-straggler, even without its worst step, and delays each waiting rank by at least 2% of the run's
+-- time. That threshold is 10% if it was last so seldom that chance could explain it.
 --
 -- run             The run's name.
 -- rank            The rank.
--- matched         Its collectives that were matched across ranks.
--- times_last      At how many of them it arrived last.
--- wait_caused_ns  The others' summed wait at those; NULL if nothing was matched.
--- caused_share    Its part of all the waiting in the run, from 0 to 1.
--- delay_ns        The mean wait of another rank at each of those, summed. It is the most that it cost the run: a rank
---                 can compute while its collective waits.
--- delay_share     That, over the time that a rank was traced for.
--- waited_ns       Its own summed wait for others.
--- is_straggler    Whether the others clearly wait for it. False for all when the ranks are even.
+-- matched         How many of its collectives were matched across ranks.
+-- times_last      In how many of those it arrived last.
+-- wait_caused_ns  The other ranks' total wait in the collectives where it was last; NULL if nothing was matched.
+-- caused_share    Its share of all the waiting in the run, from 0 to 1.
+-- delay_ns        The other ranks' mean wait, summed over those collectives. This is an upper bound on its cost to the
+--                 run, since a rank can compute while its collective waits.
+-- delay_share     delay_ns divided by the traced time per rank.
+-- waited_ns       Its own total wait for other ranks.
+-- is_straggler    Whether the others clearly wait for it. False for all ranks when they are balanced.
 CREATE VIEW stragglers AS
 WITH calls AS MATERIALIZED (SELECT * FROM stg_collective_waits),
 traced AS (
@@ -43,7 +43,7 @@ by_step AS (
 caused AS (
     SELECT
         run, rank, sum(caused_ns) AS caused_ns, max(caused_ns) AS worst_step_ns, sum(delay_ns) AS delay_ns,
-        -- As how many equal waits these count: one long wait among short ones is one.
+        -- Effective sample size of the waits: one long wait among short ones counts as one.
         sum(caused_ns) ** 2 / nullif(sum(squares), 0) AS occasions
     FROM by_step
     GROUP BY ALL
@@ -69,7 +69,7 @@ ranked AS (
     JOIN traced USING (run)
     WINDOW worst_first AS (PARTITION BY run ORDER BY caused_ns DESC NULLS LAST, rank)
 ),
--- Up to half of the ranks, and no more than there are steps to tell them from chance, can be slow together.
+-- Several ranks can be slow together: up to half of them, if there are enough steps to rule out chance.
 cuts AS (
     SELECT
         *,
@@ -77,7 +77,7 @@ cuts AS (
             OVER (PARTITION BY run) AS last_slow_place
     FROM ranked
 ),
--- The logarithm of the chance that, among even ranks, some set of this size is last on all those occasions.
+-- The log probability that, among balanced ranks, some set of this size is last on all those occasions.
 chances AS (
     SELECT
         *,
@@ -96,7 +96,7 @@ SELECT
         place <= last_slow_place
         AND steady_ns >= 3 * max(if(place = last_slow_place, next_ns, NULL)) OVER (PARTITION BY run)
         AND chances.delay_ns * steady_ns / nullif(caused_ns, 0) >= if(log_chance <= ln(0.01), 0.02, 0.1) * traced_ns
-        -- The members of a jittery group wait for each other alike.
+        -- In a group with jitter, the ranks wait for each other about equally.
         AND caused_ns >= 2 * waited_ns,
         false
     ) AS is_straggler
