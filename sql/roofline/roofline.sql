@@ -7,12 +7,14 @@
 -- operator        The operator that launched the work.
 -- input_shapes    As in kernels.
 -- input_types     As in kernels.
--- family          gemm, convolution or attention if it is one of those; else that of its longest kernel, as in kernels.
+-- family          gemm, convolution or attention if it is one of those; else the family of its longest kernel, as in
+--                 kernels.
 -- dtype           The type that it computes in: float64, float32, tfloat32 (float32 inputs on a tensor-core kernel),
 --                 float16, bfloat16, float8 or int8; else NULL.
 -- place           device; or host, for the matrix products, convolutions and attention of a trace without device work.
 -- calls           How often it ran.
--- flops           Floating-point operations in one call; NULL for other families, and if a shape or flag is not recorded.
+-- flops           Floating-point operations in one call; NULL for other families, and if a shape or flag is not
+--                 recorded.
 -- size_bytes      The inputs and outputs of one call, each counted once; NULL if they are not known.
 -- flops_per_byte  Arithmetic intensity: flops over size_bytes.
 -- device_ns       The summed time of the work that all its calls launched; NULL on the host.
@@ -22,11 +24,11 @@
 -- device_name     The device's model, from the trace's header.
 -- peak_tflop_s    Its dense peak for this dtype; NULL if unknown, and for other families.
 -- peak_gb_s       Its peak memory bandwidth; NULL if unknown.
--- peak_share      The larger of tflop_s and gb_s as a share of its peak, from 0 to 1; NULL if either is missing where it
---                 applies, or if is_above_peak.
--- bound           Which peak is the nearer: compute or memory.
--- is_above_peak   A rate exceeds its peak, so the model does not fit: the data was in cache, the kernel needs fewer
---                 FLOPs (as Winograd does), or the peak is wrong.
+-- peak_share      The larger of tflop_s / peak_tflop_s and gb_s / peak_gb_s, from 0 to 1. NULL if a ratio that applies
+--                 is unknown, or if is_above_peak.
+-- bound           Which peak it is closer to: compute or memory.
+-- is_above_peak   Whether a rate exceeds its peak, so that the roofline model does not fit: the data was in cache, the
+--                 kernel needs fewer FLOPs (as Winograd does), or the peak is wrong.
 CREATE VIEW roofline AS
 SELECT * EXCLUDE (signatures) FROM stg_roofline
 ORDER BY run, time_ns DESC, operator, input_shapes;

@@ -8,10 +8,10 @@
 -- step            As in iterations.
 -- flops           The FLOPs that could be counted; NULL if none could.
 -- time_ns         The step's time, as in iterations.
--- tflop_s         flops over time_ns (1 TFLOP = 1e12).
+-- tflop_s         flops divided by time_ns (1 TFLOP = 1e12).
 -- kernel_ns       The summed time of the step's compute kernels.
--- covered_share   The part of kernel_ns whose FLOPs were counted, from 0 to 1.
--- kernel_tflop_s  flops over the time of those kernels.
+-- covered_share   The share of kernel_ns whose FLOPs were counted, from 0 to 1.
+-- kernel_tflop_s  flops divided by the time of the kernels whose FLOPs were counted.
 CREATE VIEW step_flops AS
 WITH launched AS (
     SELECT run, source_id, marker_id, marker, step, sum(dur_ns)::BIGINT AS kernel_ns

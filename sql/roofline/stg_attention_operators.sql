@@ -1,6 +1,6 @@
--- One row per fused attention operator, with the places of its arguments, from 1. Key and value follow the query, which
--- a backward operator has second. heads_at is 2 for the layout B, H, S, D and 3 for B, S, H, D. lengths_at lists the
--- tensors that give each sequence its own length, and window_at the limits of a sliding window.
+-- One row per fused attention operator, with the positions of its arguments, from 1. Key and value follow the query,
+-- which a backward operator has second. heads_at is 2 for the layout B, H, S, D and 3 for B, S, H, D. lengths_at lists
+-- the tensors that give each sequence its own length, and window_at the limits of a sliding window.
 CREATE VIEW stg_attention_operators AS
 SELECT *, ends_with(operator, 'backward') AS is_backward
 FROM (VALUES

@@ -1,5 +1,5 @@
--- One row per convolution operator, with the places of its arguments, from 1. One that has an output padding but no
--- flag for it is always transposed.
+-- One row per convolution operator, with the positions of its arguments, from 1. An operator that has an output padding
+-- but no transposed flag is always transposed.
 CREATE VIEW stg_convolution_operators AS
 SELECT unnest(operators) AS operator, * EXCLUDE (operators)
 FROM (VALUES

@@ -1,4 +1,5 @@
--- One row per call of an operator with shapes that launched device work, or of stg_host_products, with its cost and time.
+-- One row per call of an operator with shapes that launched device work, or of stg_host_products, with its cost and
+-- time.
 CREATE VIEW stg_costed_calls AS
 WITH launched AS (
     SELECT

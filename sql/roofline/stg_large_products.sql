@@ -1,5 +1,5 @@
 -- One row per row of roofline that is a matrix product large enough to fill a device, with its time on the critical
--- path. limit_share is its peak_share, or without a peak how near it comes to the run's best rates.
+-- path. limit_share is its peak_share, or, if the peak is unknown, how close it comes to the run's best rates.
 -- Stored per run.
 CREATE VIEW stg_large_products AS
 WITH rated AS MATERIALIZED (

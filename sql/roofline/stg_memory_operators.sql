@@ -1,5 +1,6 @@
--- One row per operator that is judged by its bytes, with the places of the arguments that it reads and the form of its
--- output. A tensor in a later place is an out= argument. The name with a closing underscore works in place.
+-- One row per operator that is measured by its memory traffic, with the positions of the arguments that it reads and
+-- the form of its output. A tensor in a later position is an out= argument. The variant with a trailing underscore
+-- works in place.
 CREATE VIEW stg_memory_operators AS
 WITH forms AS (
     SELECT unnest(names) AS name, reads, output

@@ -1,4 +1,4 @@
--- One row per source and signature, with the FLOPs and bytes of one call; NULL where the trace does not tell.
+-- One row per source and signature, with the FLOPs and bytes of one call; NULL where the trace does not record enough.
 -- docs/roofline.md has the formulas.
 -- Stored per source.
 CREATE VIEW stg_operator_costs AS
@@ -76,7 +76,8 @@ attention AS (
         source_id, signature, 'attention' AS family, types[query_at] AS type,
         len(q) = 4 AND len(k) = 4 AND len(v) = 4 AND is_dense AS is_known,
         list_product(q[:3]) AS queries, k[5 - heads_at] AS keys,
-        -- Forward is two products. Backward is five, since it computes the scores again. A causal mask halves only a square.
+        -- Forward is two products. Backward is five, since it recomputes the scores. A causal mask halves the cost only
+        -- if the scores are square.
         2 * queries * keys * if(is_backward, 3 * q[4] + 2 * v[4], q[4] + v[4])
             / CASE WHEN NOT is_causal THEN 1 WHEN is_causal AND q[5 - heads_at] = keys THEN 2 END AS flops,
         (bytes[query_at] + bytes[query_at + 1] + bytes[query_at + 2] + queries * v[4] * widths[query_at])

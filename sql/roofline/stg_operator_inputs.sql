@@ -1,5 +1,5 @@
--- One row per source and signature, with its inputs as lists that have one item per argument. Sizes are doubles, so that
--- no product overflows. In bytes, an argument that is no tensor is 0 and a tensor of unknown type is NULL.
+-- One row per source and signature, with its inputs as lists that have one item per argument. Sizes are doubles, so
+-- that no product overflows. In bytes, an argument that is not a tensor is 0 and a tensor of unknown type is NULL.
 CREATE VIEW stg_operator_inputs AS
 WITH signatures AS (
     SELECT DISTINCT run, source_id, signature, operator, input_shapes, input_types, input_strides, input_values

@@ -1,4 +1,4 @@
--- One row per matrix product operator, with the places of its arguments, from 1. The right factor follows the left.
+-- One row per matrix product operator, with the positions of its arguments, from 1. The right factor follows the left.
 CREATE VIEW stg_product_operators AS
 SELECT unnest(operators) AS operator, * EXCLUDE (operators)
 FROM (VALUES

@@ -33,7 +33,7 @@ shares AS (
     SELECT
         *,
         tflop_s / peak_tflop_s AS compute_share, gb_s / peak_gb_s AS memory_share,
-        -- Arithmetic is judged by both limits or not at all, since the unknown one may be the nearer.
+        -- An arithmetic op needs both peaks to be known, since the unknown one may be the closer limit.
         CASE WHEN NOT is_counted THEN memory_share WHEN compute_share + memory_share IS NOT NULL
             THEN greatest(compute_share, memory_share) END AS nearer_share
     FROM rates
