@@ -1,4 +1,5 @@
--- One row a run whose statistics went wrong: the series that first left its own history. None for a healthy run.
+-- One row per run whose logged statistics went wrong, with the first series that departed from its own history. A
+-- healthy run has no row.
 --
 -- run              The run's name.
 -- rank             The rank that logged the series.
@@ -7,12 +8,13 @@
 -- stat             Which statistic.
 -- kind             growth, collapse or nonfinite.
 -- attempt          As in tensor_stats: which start of the job the first bad sample belongs to.
--- last_good_step   The last sample before the series turned; NULL if it was bad from the start.
+-- last_good_step   The last sample before the series went wrong; NULL if it was bad from the start.
 -- first_bad_step   The sample after that. The fault began between the two.
--- detected_step    Where it was clearly outside its history; later than first_bad_step if it grew slowly.
+-- detected_step    The step at which it was clearly outside its earlier range; later than first_bad_step if it grew
+--                  slowly.
 -- last_good_value  The statistic at last_good_step, as logged.
 -- detected_value   The statistic at detected_step.
--- reason           A sentence with the figures.
+-- reason           An explanation in words, with the figures.
 -- Stored per run.
 CREATE VIEW first_anomaly AS
 WITH scores AS MATERIALIZED (
@@ -21,8 +23,8 @@ WITH scores AS MATERIALIZED (
 alarms AS (
     SELECT run, min((attempt, step)) AS moment FROM scores WHERE score >= 1 GROUP BY run
 ),
--- What a fault feeds can cross the limit before its source does. So once there is an alarm, half the limit makes
--- a suspect, at that step or just before turning non-finite.
+-- A tensor downstream of a fault can cross the limit before the source does. So once there is an alarm, any series at
+-- half the limit is a suspect, either at that step or just before it turns non-finite.
 at_alarm AS (
     SELECT
         scores.*,
@@ -115,10 +117,10 @@ SELECT
                 CASE WHEN direction > 0 THEN 'above' ELSE 'below' END, earlier
             )
             WHEN earlier = 0 THEN ', its first sample'
-            ELSE '. No series left its history before that; NaN spreads quickly, so the source may lie elsewhere'
+            ELSE '. No series was abnormal before that. NaN spreads quickly, so the source may lie elsewhere'
         END,
         '.',
-        CASE WHEN is_exponent THEN ' The values are MXFP8 exponents: 1 more doubles the scale, and 255 is NaN.' END
+        CASE WHEN is_exponent THEN ' The values are MXFP8 exponents: adding 1 doubles the scale, and 255 is NaN.' END
     ) AS reason
 FROM culprits
 JOIN brackets USING (run)

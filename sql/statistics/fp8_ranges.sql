@@ -1,5 +1,5 @@
--- One row a run, rank, layer, tensor, FP8 recipe and orientation, with its underflow and overflow.
--- Every finite logged sample counts, also those of steps that a restart repeated.
+-- One row per run, rank, layer, tensor, FP8 recipe and orientation, with its underflow and overflow. Every finite
+-- logged sample counts, including those from steps that a restart repeated.
 --
 -- run                     The run's name.
 -- rank                    The rank that logged it.

@@ -1,4 +1,4 @@
--- One row a stretch of a statistics log in which steps never go back. A rank's files follow each other by path.
+-- One row per stretch of a statistics log in which steps never go back. A rank's files follow each other by path.
 CREATE VIEW stg_stat_attempts AS
 WITH lines AS (
     SELECT run, source_id, rank, seq, step, lag(step) OVER (PARTITION BY run, source_id, rank ORDER BY seq) AS previous

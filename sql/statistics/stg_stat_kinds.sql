@@ -1,4 +1,4 @@
--- One row a name of a statistic: what it measures, and under which FP8 recipe.
+-- One row per statistic name, with what it measures and its FP8 recipe.
 CREATE VIEW stg_stat_kinds AS
 SELECT
     stat,

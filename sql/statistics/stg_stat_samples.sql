@@ -1,4 +1,4 @@
--- One row a series and sampled step, with its level: the logarithm of a magnitude, or of a percentage's odds.
+-- One row per series and sampled step, with its level: the logarithm of a magnitude, or of a percentage's odds.
 CREATE VIEW stg_stat_samples AS
 WITH logged AS (
     SELECT
@@ -52,7 +52,7 @@ SELECT
         WHEN is_exponent THEN (nullif(magnitude, 0) - 127) * ln(2)
         -- Some writers log a negative percentage, which says nothing of the true one.
         WHEN kind IN ('underflow', 'overflow') AND largest < 0 THEN NULL
-        -- A point is added to each side, so that a few elements more or less do not count.
+        -- One percentage point is added to each side, so that a few elements more or less do not matter.
         WHEN kind IN ('underflow', 'overflow')
             THEN ln((least(largest, 100) + 1) / (101 - least(largest, 100)))
         -- Adding the resolution keeps rounding from looking like a large ratio.

@@ -1,4 +1,4 @@
--- One row a series and sampled step: how far it is outside its own history, where 1 is the limit.
+-- One row per series and sampled step: how far it is outside its own history, where 1 is the limit.
 -- docs/formats/statistics-logs.md explains the rule.
 CREATE VIEW stg_stat_scores AS
 WITH ordered AS (
@@ -24,12 +24,13 @@ with_jitter AS (
     FROM ordered
     WINDOW series AS (PARTITION BY run, rank, layer, tensor, measure ORDER BY earlier)
 ),
--- Slow growth drags the recent range along, so each sample also meets the range as it was half of the run ago.
+-- Slow growth shifts the recent range with it, so each sample is also compared with the range from half the run ago.
 with_past AS (
     SELECT
         *,
         lag({'high': high, 'low': low, 'jitter': jitter, 'step': previous_step}, earlier // 2) OVER series AS past,
-        -- Training may change a magnitude in proportion to the step; one that starts from zero, to its cube.
+        -- Training may change a magnitude in proportion to the step number, or to its cube if the magnitude starts from
+        -- zero.
         CASE WHEN starts_at_floor THEN 3 ELSE 1 END AS drift_power,
         -- A short history says little about the jitter.
         ln(CASE WHEN tensor = 'weight' THEN 2 WHEN is_gradient THEN 5 ELSE 3 END) + 1.5 / earlier AS rise_limit,
