@@ -1,27 +1,28 @@
--- One row a run and kind of marker, over all its ranks. Stubs, and cold inferences where there are warm ones, count
--- only in iterations and mean_host_ns.
+-- One row per run and kind of step marker, over all ranks. Stubs are left out of every time except mean_host_ns, and so
+-- are cold inferences if there are warm ones.
 --
 -- run               The run's name.
 -- marker            As in iterations.
--- iterations        Steps, counted once for each rank.
+-- iterations        Steps, counted once per rank.
 -- stubs             How many of those are stubs.
 -- ranks             Distinct ranks.
--- iteration_ns      The headline: the median of iterations.time_ns.
--- basis             Which it is: "median period", or "median end-to-end time", also used where no step has a period.
--- min_ns            The least of the figures behind iteration_ns.
--- p10_ns            Their 10th percentile.
--- p50_ns            Their median.
--- p90_ns            Their 90th percentile.
--- p99_ns            Their 99th percentile.
--- max_ns            The greatest.
+-- iteration_ns      The headline step time: the median of iterations.time_ns.
+-- basis             What iteration_ns measures: "median period" or "median end-to-end time". The latter is also used if
+--                   no step has a period.
+-- min_ns            The minimum of iterations.time_ns.
+-- p10_ns            Its 10th percentile.
+-- p50_ns            Its median.
+-- p90_ns            Its 90th percentile.
+-- p99_ns            Its 99th percentile.
+-- max_ns            Its maximum.
 -- mean_host_ns      The mean of host_ns over all steps, as in PARAM's report.
 -- median_host_ns    The median of host_ns.
 -- median_device_ns  The median of device_ns.
 -- median_e2e_ns     The median of e2e_ns.
 -- median_period_ns  The median of period_ns.
--- mean_ns           The mean of the figures behind iteration_ns. With gradient accumulation only the mean includes the
---                   optimizer's step, which runs too seldom to move the median.
--- typical_steps     The steps that are neither stubs nor, where there are warm ones, cold.
+-- mean_ns           The mean of iterations.time_ns. With gradient accumulation, only the mean includes the optimizer's
+--                   step, which runs too seldom to move the median.
+-- typical_steps     The number of steps without stubs, and without cold inferences if there are warm ones.
 CREATE VIEW iteration_summary AS
 WITH steps AS (
     SELECT *, NOT is_stub AND (NOT is_cold OR bool_and(is_cold) OVER (PARTITION BY run, marker)) AS is_typical FROM iterations

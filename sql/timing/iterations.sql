@@ -1,4 +1,4 @@
--- One row a marked step or inference. Device work belongs to the step that launched it, wherever it ran; work whose
+-- One row per marked step or inference. Device work belongs to the step that launched it, whenever it ran. Work whose
 -- launch is not in the file belongs to no step.
 --
 -- run          The run's name.
@@ -6,22 +6,24 @@
 -- rank         The source's rank.
 -- marker       What marks it: ProfilerStep, JAX's step_num, ONNX Runtime's model_run, a serving engine's prefill,
 --              decode or mixed, an NPU's graph, or what was given to --step-marker.
--- is_training  Whether the marker is one of training steps, which overlap, and not of inferences.
--- step         The marker's number, else its place from 0.
+-- is_training  Whether the marker denotes training steps, which overlap, rather than inferences.
+-- step         The marker's number, or else its position, from 0.
 -- start_ns     When the marker began.
 -- host_ns      The marker's length on the host: what PARAM reports as E2E time.
 -- device_ns    The union of the device work that it launched, or an NPU's graph time; NULL if there is none.
--- e2e_ns       From its start to the later of the marker's end and that work's end.
--- period_ns    From the previous step's finish to this one's, device work included; NULL for the first in a source,
---              after a stretch that was not recorded, and for one that finishes before an earlier step does. A
---              serving step's is never longer than its e2e_ns, since the pause before it may be a wait for requests.
--- is_stub      The all but empty last step that a profiler closes as it stops.
--- is_cold      The first inference after a model was loaded, which is often several times slower.
--- is_pipelined  Whether steps of this kind start before the previous one is done, so that period_ns is their time:
---              training steps, and a server whose host runs ahead of its device.
--- basis        What counts as the time of a step of this kind: "period" where steps are pipelined, else "end-to-end
+-- e2e_ns       The time from its start until both the marker and its device work have ended.
+-- period_ns    The time from the end of the previous step to the end of this one, including device work. NULL for the
+--              first step in a source, after a gap in the recording, and for a step that finishes before an earlier
+--              one. For a serving step it is capped at e2e_ns, since the pause before the step may be a wait for
+--              requests.
+-- is_stub      Whether it is the nearly empty last step that a profiler closes as it stops.
+-- is_cold      Whether it is the first inference after a model was loaded, which is often several times slower.
+-- is_pipelined  Whether steps of this kind start before the previous one is done, so that period_ns is their step time.
+--               True for training, and for a server whose host runs ahead of its device.
+-- basis        How the time of this kind of step is measured: "period" where steps are pipelined, else "end-to-end
 --              time". A host that runs ahead of its device makes host_ns too short and e2e_ns too long.
--- time_ns      That time, on which every headline rests. NULL for a stub, and for a cold inference if there are warm ones.
+-- time_ns      The step time on that basis, which every headline figure uses. NULL for a stub, and for a cold inference
+--              if there are warm ones.
 -- Stored per run.
 CREATE VIEW iterations AS
 WITH steps AS (

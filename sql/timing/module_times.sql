@@ -5,12 +5,12 @@
 -- module     From tracemill.capture, the module's path, or <root> for the model itself. From with_stack, its class
 --            and number, such as Linear_3.
 -- calls      How often it ran, over all ranks and steps.
--- steps      The steps that were profiled in the traces that have it, counted once for each rank. A trace
---            without steps counts as one.
--- host_ns    Its mean time in a step on the host.
+-- steps      How many steps were profiled in the traces that contain it, counted once per rank. A trace without steps
+--            counts as one step.
+-- host_ns    Its mean host time per step.
 -- device_ns  The same for the device work that it launched; NULL if its traces have no device work.
--- time_ns    device_ns, or host_ns without that.
--- share      Its part of the time of the outermost modules, from 0 to 1.
+-- time_ns    device_ns, or host_ns if that is NULL.
+-- share      Its share of the time of the outermost modules, from 0 to 1.
 CREATE VIEW module_times AS
 WITH traces AS (
     SELECT

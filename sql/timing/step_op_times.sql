@@ -1,15 +1,16 @@
--- One row per run, kind of step, place and op: its self time in one step on one rank, so that captures of different
--- length compare. Work outside the steps is left out, and so are stubs. A trace with no steps counts as one.
--- ExecuTorch's host ops leave out cold inferences, unless a method has no others.
+-- One row per run, kind of step, place and op, with its self time per step and rank, so that captures of different
+-- lengths can be compared. Work outside the steps is left out, and so are stubs. A trace with no steps counts as one
+-- step. ExecuTorch's host ops leave out cold inferences, unless a method has no others.
 --
 -- run             The run's name.
 -- place           As in op_times.
 -- op              As in op_times.
--- steps           How many distinct steps or inferences the figures are over.
--- calls_per_step  How often it runs in a step.
--- mean_ns         Its mean self time in a step, counting 0 for steps without it.
--- stddev_ns       The standard deviation of that between steps; NULL for one step, and where a profile has only sums.
--- mean_cycles     Its mean cycles in an inference, on an NPU.
+-- steps           How many distinct steps or inferences the figures cover.
+-- calls_per_step  How often it runs per step.
+-- mean_ns         Its mean self time per step, counting 0 for steps without it.
+-- stddev_ns       The standard deviation of that time across steps; NULL for one step, and where a profile has only
+--                 sums.
+-- mean_cycles     Its mean cycles per inference, on an NPU.
 -- marker          As in iterations, which keeps prefill and decode apart; NULL for a trace without steps, and for NPUs.
 -- Stored per run.
 CREATE VIEW step_op_times AS

@@ -1,5 +1,4 @@
--- One row a span of host work, with the time that its direct children leave to it. Python frames and step markers
--- are not ops.
+-- One row per span of host work, with its self time. Python frames and step markers are not ops.
 CREATE VIEW stg_host_ops AS
 WITH children AS (
     SELECT run, source_id, parent_id AS event_id, sum(dur_ns)::BIGINT AS children_ns

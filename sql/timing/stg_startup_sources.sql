@@ -1,4 +1,4 @@
--- One row per trace of a job's start-up, where the run also has that rank in its steady state. Servers warm up and
+-- One row per trace of a job's start-up, if the run also has a steady-state trace of that rank. Servers warm up and
 -- capture their CUDA graphs with the device mostly idle, which says nothing of how they serve.
 CREATE VIEW stg_startup_sources AS
 WITH traces AS (

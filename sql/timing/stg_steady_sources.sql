@@ -1,5 +1,5 @@
--- One row per source that shows its job in a steady state: not its start-up, and, where a server marks its steps,
--- not a trace without any.
+-- One row per source that shows its job in a steady state. This excludes start-up traces and, if a server marks its
+-- steps, traces without any steps.
 CREATE VIEW stg_steady_sources AS
 SELECT run, source_id
 FROM raw_sources

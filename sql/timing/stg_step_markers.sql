@@ -2,7 +2,7 @@
 -- else the profiler's.
 -- Stored per source.
 CREATE VIEW stg_step_markers AS
--- The variables, which are set with the lake's files, spare a scan of every file for a branch that none can match.
+-- These variables are set along with the lake's files. They avoid scanning every file for a branch that none can match.
 WITH chosen AS NOT MATERIALIZED (
     SELECT
         source_id, properties ->> 'step_marker' AS user_marker,
@@ -50,7 +50,7 @@ markers AS (
 SELECT
     * EXCLUDE (number, kind, interval_ns),
     coalesce(number, row_number() OVER in_order - 1) AS step,
-    -- What is launched until then is the step's. A server samples its tokens just after the range has closed.
+    -- Work launched until then belongs to the step. A server samples its tokens just after the range has closed.
     end_ns + if(is_serving, coalesce(median(interval_ns) OVER (PARTITION BY run, source_id), 0), 0)::BIGINT AS until_ns
 FROM (SELECT *, lead(start_ns) OVER in_order - start_ns AS interval_ns FROM markers
     WINDOW in_order AS (PARTITION BY run, source_id, kind ORDER BY start_ns, event_id))

@@ -1,5 +1,6 @@
--- One row per run, kind of step and op of stg_named_work, in the columns of step_op_times: once for all its shapes, and
--- once by_shape, with the shapes in its name. Each vendor has its own operator for a convolution, so those share a name.
+-- One row per run, kind of step and op of stg_named_work, with the columns of step_op_times: once over all its shapes,
+-- and once per shape (by_shape) with the shapes in its name. Each vendor has its own operator for a convolution, so
+-- those share a name.
 -- Stored per run.
 CREATE VIEW stg_step_operator_times AS
 WITH markers AS MATERIALIZED (SELECT run, marker, step FROM stg_trace_iterations WHERE NOT is_stub),

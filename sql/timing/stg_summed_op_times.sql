@@ -1,4 +1,4 @@
--- One row per run, place and op of the profiles that are no Chrome traces, in the columns of op_times.
+-- One row per run, place and op of the profiles that are not Chrome traces, with the columns of op_times.
 -- Stored per run.
 CREATE VIEW stg_summed_op_times AS
 SELECT * FROM stg_etdump_op_times

@@ -1,4 +1,4 @@
--- One row a marked step of a Chrome trace, in the columns of iterations.
+-- One row per marked step of a Chrome trace, with the columns of iterations.
 -- Stored per source.
 CREATE VIEW stg_trace_iterations AS
 WITH markers AS MATERIALIZED (
@@ -62,7 +62,7 @@ SELECT
     end_ns - start_ns AS host_ns,
     device_ns,
     finish_ns - start_ns AS e2e_ns,
-    -- ProfilerStep numbers are consecutive, so a jump is a stretch that was not recorded.
+    -- ProfilerStep numbers are consecutive, so a jump means a gap in the recording.
     CASE WHEN (marker <> 'ProfilerStep' OR step::HUGEINT - lag(step) OVER in_order = 1) AND finish_ns >= earlier_finish_ns
         -- A server's time between steps may be a wait for requests.
         THEN finish_ns - if(is_serving, greatest(earlier_finish_ns, start_ns), earlier_finish_ns)

@@ -1,4 +1,4 @@
--- One row a run, place and op of the Chrome traces, in the columns of op_times.
+-- One row per run, place and op of the Chrome traces, with the columns of op_times.
 CREATE VIEW stg_trace_op_times AS
 SELECT
     run, 'host' AS place, op, min(op_type) AS op_type,

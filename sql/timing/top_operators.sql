@@ -1,18 +1,19 @@
--- One row per run, operator and input shapes, with the device work of top_ops that it launched. Work with no operator,
--- communication and the kernels of a CUDA graph have one row per kernel name. The terminal summary ranks by this.
+-- One row per run, operator and input shapes, with the device work that it launched, filtered as in top_ops.
+-- Communication, the kernels of a CUDA graph and work with no operator have one row per kernel name instead. The
+-- terminal summary ranks ops by this view.
 --
 -- run           The run's name.
 -- op            The operator's name, else the kernel's.
 -- operator      The innermost operator around the launch; NULL in a kernel's row.
 -- input_shapes  As in kernels; needs record_shapes.
--- shapes        Those of its tensors, in short: [512, 141x512].
--- module        The module in which it took longest, as in kernels; needs with_stack or tracemill.capture.
+-- shapes        The shapes of its tensor inputs, in short form: [512, 141x512].
+-- module        The module in which it spent the most time, as in kernels; needs with_stack or tracemill.capture.
 -- modules       In how many modules it ran.
--- family        That of the kernel below, as in kernels.
--- kernel        The full name of the kernel in which it took longest.
--- calls         How many calls of the operator launched work; in a kernel's row, how often that ran.
+-- family        The family of the kernel in the next column, as in kernels.
+-- kernel        The full name of the kernel in which it spent the most time.
+-- calls         How many calls of the operator launched work; in a kernel's row, how often the kernel ran.
 -- device_ns     The summed time of that work, over all ranks and steps.
--- share         Its part of the run's device work, from 0 to 1.
+-- share         Its share of the run's device work, from 0 to 1.
 CREATE VIEW top_operators AS
 WITH parts AS (
     SELECT

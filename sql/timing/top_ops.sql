@@ -1,5 +1,5 @@
 -- One row per run, place and op, as in op_times, but without the device work that was queued before the recording or
--- lies outside the steps, and without start-up traces. Summaries rank ops by this.
+-- lies outside the steps, and without start-up traces. Summaries rank ops by this view.
 --
 -- run           The run's name.
 -- place         As in op_times.
