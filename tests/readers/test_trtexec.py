@@ -59,6 +59,11 @@ def lake(tmp_path_factory):
     int8 += [("Pool_2", "relu", "pooled", 1.5), ("Gemm_3 + Add_4", "pooled", "y", 1.5)]
     write_engine(runs / "int8", INT8, int8, noise=0.125)
     write(runs / "times" / "t.json", [inference(1, 2), inference(4, 3), inference(20_000, 7)])
+    fused = "Conv_0 + PWN(Relu_1)"
+    write(
+        runs / "alone" / "p.json",
+        profile(1, [(fused, 2), (f"Reformatting CopyNode for Output Tensor 0 to {fused}", 1)]),
+    )
     write(runs / "names" / "layers.json", {"Layers": ["Conv_0"], "Bindings": ["x"]})
     write(runs / "names" / "profile.json", profile(4, [("Conv_0", 3)]))
     for name, datatype in (("a", "Half"), ("b", "Float")):
@@ -120,6 +125,10 @@ def test_tradeoffs_hold_a_layer_only_against_the_same_nodes(lake):
         # Only the int8 engine fused Gemm_3 into it.
         ("y", 1.5e6, None, None, 1.5 / 4, sqnr_db),
     ]
+
+
+def test_without_layer_information_a_fused_layer_is_found_by_its_last_node(lake):
+    assert rows(lake, "SELECT time_ns FROM stg_timed_ops WHERE run = 'alone' AND timed_name = 'Relu_1'") == [(2e6,)]
 
 
 def test_bad_files_say_why(lake):
