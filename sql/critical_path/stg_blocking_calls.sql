@@ -27,6 +27,8 @@ calls AS (
     ASOF JOIN ends ON ends.source_id = syncs.source_id AND ends.queue = syncs.queue AND syncs.end_ns >= ends.end_ns
     WHERE ends.end_ns > syncs.start_ns
     UNION ALL
+    SELECT run, source_id, launch_pid, launch_tid, resumed_ns, resumed_ns, work_id, resumed_ns FROM stg_assumed_syncs
+    UNION ALL
     -- A copy of pageable memory blocks even an Async call, which returns once the last part has been staged.
     SELECT
         run, source_id, launch_pid, launch_tid, launch_ns, launch_ns + launch_dur_ns AS returned_ns, event_id,

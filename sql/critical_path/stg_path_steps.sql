@@ -11,6 +11,9 @@ SELECT * FROM (
         ) AS from_ns,
         start_ns + e2e_ns AS until_ns
     FROM stg_trace_iterations
+    -- With neither syncs nor launches, nothing ties the device's work to the steps.
+    QUALIFY count(device_ns) OVER (PARTITION BY source_id) > 0
+        OR source_id NOT IN (SELECT source_id FROM raw_sources WHERE (properties ->> 'omits_syncs') = 'true')
     UNION ALL
     SELECT run, source_id, rank, NULL, NULL, from_ns, last_span.end_ns FROM stg_unmarked_extents
 )

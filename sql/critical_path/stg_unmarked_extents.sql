@@ -10,6 +10,8 @@ FROM (
     SEMI JOIN (SELECT source_id FROM stg_timelines ANTI JOIN stg_step_markers USING (source_id)) USING (source_id)
     ANTI JOIN stg_unknown_spans USING (source_id, event_id)
     WHERE role NOT IN ('device', 'bookkeeping')
+        -- With no syncs recorded, no path leads from the host's last span back to the device.
+        AND source_id NOT IN (SELECT source_id FROM raw_sources WHERE (properties ->> 'omits_syncs') = 'true')
     UNION ALL
     SELECT run, source_id, rank, start_ns, end_ns, true, event_id, pid, tid
     FROM stg_launched_work ANTI JOIN stg_step_markers USING (source_id)

@@ -57,7 +57,8 @@ def tpu(first_step_us):
 
 
 CPU = {"/host:CPU": {"worker": [timed("Execute", 5, 20), timed("dot.1", 10, 8, hlo_op="dot.1")]}}
-CAPTURES = {"gpu": GPU, "tpu": tpu(90), "ahead": tpu(20), "cpu": CPU}
+UNMARKED = GPU | {"/host:CPU": GPU["/host:CPU"] | {"python": [timed("$profiler.py:1 stop_trace", 200, 900)]}}
+CAPTURES = {"gpu": GPU, "unmarked": UNMARKED, "tpu": tpu(90), "ahead": tpu(20), "cpu": CPU}
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +99,24 @@ def test_steps_own_the_work_that_they_launched(lake):
 def test_steps_that_run_ahead_of_a_tpu_own_nothing(lake):
     assert ask(lake, "ahead", "step, device_ns", "iterations") == [(0, None), (1, None)]
     assert ask(lake, "ahead", "code", "diagnostics") == [("steps_run_ahead",)]
+
+
+def test_the_critical_path_runs_through_the_work_that_a_step_outlasts(lake):
+    def path(capture):
+        return ask(lake, capture, "step, kind, sum(dur_ns) // 1000", "critical_path", "GROUP BY step, kind")
+
+    # Step 0 is 10 to 100: enqueued at 15, on the core from 20 to 80. Step 1 ends at 130: enqueued at 115, 120 to 125.
+    first = [(0, "communication", 10), (0, "compute", 30), (0, "copy", 20), (0, "host", 5 + 20), (0, "launch", 5)]
+    assert path("tpu") == [*first, (1, "compute", 5), (1, "host", 15 + 5), (1, "launch", 5)]
+    assert path("ahead") == []
+    # Without steps it ends with the device's work, whatever the host does later.
+    assert ask(lake, "unmarked", "max(start_ns + dur_ns)", "critical_path") == [(135 * US,)]
+
+
+def test_an_exported_trace_keeps_its_launches(lake, tmp_path, load):
+    lake.export("gpu_pb", tmp_path / "exported.json")
+
+    assert rows(load(tmp_path / "exported.json"), "SELECT count(*) FROM launches") == [(4,)]
 
 
 def test_an_unknown_device_is_reported_and_not_counted(lake):

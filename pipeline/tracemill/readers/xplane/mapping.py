@@ -57,10 +57,15 @@ def to_span(event: Event, programs: Programs) -> Span:
     category = "restated" if holds == "derived" else _NO_CATEGORY
     span = Span(event.name, event.start_ns, event.dur_ns, category, pid, tid, None, event.stats)
     if holds == "host":
-        return _host_span(span, event, programs)
-    if holds == "stream":
-        return _gpu_work(span, event.stats)
-    return _tpu_work(span, event, programs) if holds == "core" else span
+        span = _host_span(span, event, programs)
+    elif holds == "stream":
+        span = _gpu_work(span, event.stats)
+    elif holds == "core":
+        span = _tpu_work(span, event, programs)
+    if span.correlation is None:
+        return span
+    # An exported trace has only the arguments.
+    return span._replace(args={**(span.args or {}), "correlation": span.correlation})
 
 
 def _host_span(span: Span, event: Event, programs: Programs) -> Span:

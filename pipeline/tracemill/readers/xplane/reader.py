@@ -17,6 +17,8 @@ from tracemill.readers.xplane.mapping import process_of, to_span, track_of
 from tracemill.readers.xplane.programs import Programs
 from tracemill.storage.files import InputFile, Probe
 
+_DEVICE_WORK = ("kernel", "gpu_memcpy", "gpu_memset")
+
 
 def read(source: Source, sink: Sink) -> None:
     try:
@@ -36,7 +38,11 @@ def read(source: Source, sink: Sink) -> None:
         nonlocal count
         for event in capture.events():
             count += 1
-            yield to_span(event, programs)
+            span = to_span(event, programs)
+            if span.category in _DEVICE_WORK:
+                # XLA waits for its devices in calls that are not recorded as such.
+                sink.properties["omits_syncs"] = True
+            yield span
 
     write_spans(spans(), source, sink)
     _store_labels(capture.labels, count, sink)
