@@ -92,6 +92,13 @@ def test_a_layer_that_the_float_model_fuses_away_costs_nothing_there(dumps, load
     assert load(dumps, batch=True).plan("exact", "rough", keep=1).time_ns == 1000 - 100
 
 
+def test_keeping_every_layer_takes_the_references_time_where_that_was_measured(dumps, load):
+    path = write_runs(dumps) / "rough/sensitivity.jsonl"
+    path.write_text(path.read_text().replace('"target_ns": 1000', '"target_ns": 1000, "reference_ns": 1300'))
+
+    assert load(dumps, batch=True).plan("exact", "rough", keep=4).time_ns == pytest.approx(1300)
+
+
 def test_the_command_prints_rows_alone_and_calls_its_figures_predictions(lake, command):
     done = command("plan", "exact", "rough", "--keep", 3, "--format", "json", "--lake", lake.path)
 

@@ -6,7 +6,7 @@ torch = pytest.importorskip("torch")
 
 from torch import nn  # noqa: E402
 
-from tracemill.capture import CaptureError  # noqa: E402
+from tracemill.capture import CaptureError, CaptureWarning  # noqa: E402
 from tracemill.capture.sensitivity import measure_sensitivity  # noqa: E402
 
 
@@ -78,6 +78,27 @@ def test_the_layers_noises_add_up_to_the_models(model, dumps, load, quantise):
     assert sorted(found["op"]) == ["0", "3", "4"]
     measured = lake.plan("reference", "quantised", keep=0).sqnr_db
     assert found["output_noise"].sum() == pytest.approx(10 ** (-measured / 10), rel=0.5)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:torch", "ignore::DeprecationWarning")
+def test_a_layers_later_outputs_count_and_an_unused_layer_has_no_figure(dumps, load):
+    class Reader(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.lstm, self.unused = nn.LSTM(8, 16), nn.Linear(8, 8)
+
+        def forward(self, values):
+            self.unused(values)
+            return self.lstm(values)[1][0]
+
+    model, inputs = Reader(), torch.randn(5, 64, 8)
+    target = torch.ao.quantization.quantize_dynamic(model)
+
+    with pytest.warns(CaptureWarning, match="such as unused"):
+        measure_sensitivity(model, target, inputs, dumps, probes=200)
+
+    found = dict(load(dumps, batch=True).show("op_sensitivity")["op", "output_noise"].rows())
+    assert found == {"lstm": pytest.approx(noise_of(model, target, inputs), rel=0.3), "unused": None}
 
 
 def test_what_cannot_be_measured_is_refused(model, dumps):

@@ -56,9 +56,9 @@ def test_many_tiny_kernels_are_bound_by_their_launches(dumps, load):
             for e in (launch(50 * n + k, at + 20 * k), kernel("add", at + 20 * k + 2, 3, 50 * n + k))
         ]
 
-    # Of each 20 us, the kernel runs for 3 and its launch takes 2.
+    # Of each 20 us, the kernel runs for 3.
     assert rows(load(job(dumps / "a.json", 1000, events)), ADVICE) == [
-        ("launch_bound", pytest.approx(50 * 15, rel=0.01))
+        ("launch_bound", pytest.approx(50 * 17, rel=0.01))
     ]
 
 
@@ -76,6 +76,16 @@ def test_copies_through_pageable_memory_are_named(dumps, load, memory, advice):
         )
 
     assert rows(load(job(dumps / "a.json", 10, events)), ADVICE) == advice
+
+
+def test_a_pageable_copy_holds_its_call_though_that_returns_just_before_it_ends(dumps, load):
+    def events(at, n):
+        call = span("cudaMemcpyAsync", at, 500, "cuda_runtime", args={"correlation": n})
+        return call, kernel("Memcpy HtoD (Pageable -> Device)", at + 10, 520, n, category="gpu_memcpy")
+
+    lake = load(job(dumps / "a.json", 1000, events))
+
+    assert rows(lake, f"{ADVICE} AND kind = 'pageable_copies'") == [("pageable_copies", pytest.approx(490))]
 
 
 def test_exposed_communication_off_the_path_gets_no_advice(dumps, load):

@@ -128,6 +128,16 @@ def test_a_sync_on_autograds_thread_holds_the_caller_too(dumps, load):
     ]
 
 
+def test_a_sync_of_a_recorded_stream_hands_over_to_that_streams_work(dumps, load):
+    events = [step(0, 0, 100), launch(1, 1), kernel("awaited", 5, 60, 1), launch(2, 3), kernel("other", 6, 61, 2, 8)]
+    events += [span("cudaStreamSynchronize", 10, 60, "cuda_runtime", args={"correlation": 3})]
+    events += [kernel("Stream Sync", 10, 60, 3, category="cuda_sync")]
+
+    lake = load(write_trace(dumps / "a.json", events))
+
+    assert rows(lake, "SELECT name FROM critical_path WHERE kind = 'compute'") == [("awaited",)]
+
+
 def test_a_trace_without_steps_has_one_path_from_end_to_end(dumps, load):
     lake = load(write_trace(dumps / "a.json", [span("aten::mm", 0, 8), launch(1, 2), kernel("gemm", 10, 60, 1)]))
 

@@ -19,8 +19,8 @@ from torch.utils._pytree import tree_map_only
 from tracemill.capture.files import write_lines
 from tracemill.capture.layer_times import Forward, median_times
 from tracemill.capture.layers import DumpLayers
-from tracemill.capture.modules import ROOT, Patterns, plain_values, select_modules, tensors_in
-from tracemill.capture.settings import CaptureError, Schedule
+from tracemill.capture.modules import ROOT, Patterns, select_modules, tensors_in
+from tracemill.capture.settings import CaptureError, Schedule, warn
 from tracemill.capture_records import SENSITIVITY_FILE, Sensitivity, SensitivityHeading
 
 Modules = dict[str, torch.nn.Module]
@@ -57,6 +57,8 @@ def measure_sensitivity(
         paths = [path for path, error in energies.local_errors.items() if error]
         if not paths:
             raise CaptureError("No layer of the quantised model differs from the reference's on these inputs.")
+        if unreached := [path for path in paths if path not in energies.added]:
+            warn(f"no gradient reaches {len(unreached)} layers, such as {unreached[0]}, so their effect is unknown")
         reference_ns, reference_times = median_times(reference, {p: exact[p] for p in paths}, call, batches[0])
         target_ns, target_times = median_times(quantised, {p: rough[p] for p in paths}, call, batches[0])
         for name, model in (("reference", reference), ("quantised", quantised)):
@@ -75,7 +77,7 @@ def measure_sensitivity(
             module=path,
             op_type=type(exact[path]).__name__,
             local_noise=energies.local_errors[path] / energies.locals[path] if energies.locals[path] else None,
-            output_noise=energies.added[path] / energies.output,
+            output_noise=energies.added[path] / energies.output if path in energies.added else None,
             reference_ns=reference_times.get(path),
             target_ns=target_times.get(path),
         )
@@ -94,7 +96,7 @@ class _Energies:
         self.local_errors: defaultdict[str, float] = defaultdict(float)
         self.added: defaultdict[str, float] = defaultdict(float)
         self._signs = torch.Generator().manual_seed(0)
-        self._rough_results: dict[str, torch.Tensor | None] = {}
+        self._rough_results: dict[str, dict[str, torch.Tensor]] = {}
         # A layer's result gains its error times these zeros, whose gradients are then the wanted products.
         self._gates: dict[tuple[str, int], torch.Tensor] = {}
         self._samples = 1
@@ -123,7 +125,8 @@ class _Energies:
                 reached, [*self._gates.values()], signs, retain_graph=True, allow_unused=True
             )
             for (path, _), product in zip(self._gates, products, strict=True):
-                self.added[path] += 0 if product is None else _energy(product) / probes
+                if product is not None:
+                    self.added[path] += _energy(product) / probes
 
     def _before(self, path: str, _: torch.nn.Module, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         """Before the exact layer, which may work in place."""
@@ -132,7 +135,7 @@ class _Energies:
         try:
             with torch.no_grad():
                 arguments, keywords = _as_taken_by(layer, given)
-                self._rough_results[path] = _first_float(layer(*arguments, **keywords))
+                self._rough_results[path] = _floats(layer(*arguments, **keywords))
         except (RuntimeError, TypeError) as error:
             raise CaptureError(
                 f"The quantised {path} cannot run on the reference's inputs: {str(error).splitlines()[0][:200]}. "
@@ -140,20 +143,25 @@ class _Energies:
             ) from error
 
     def _after(self, path: str, _: torch.nn.Module, __: object, result: Any) -> Any:
-        own, rough = _first_float(result), self._rough_results.pop(path)
-        if own is None or rough is None or own.shape != rough.shape:
-            return None
+        owns, roughs = _floats(result), self._rough_results.pop(path)
+        pairs = [
+            (own, roughs[name]) for name, own in owns.items() if name in roughs and own.shape == roughs[name].shape
+        ]
         # A mask's infinities are no error.
-        error = (rough.to(own) - own.detach()).nan_to_num(0, 0, 0)
-        self.locals[path] += _energy(own.detach().nan_to_num(0, 0, 0))
-        self.local_errors[path] += (energy := _energy(error))
+        errors = {id(own): (rough.to(own) - own.detach()).nan_to_num(0, 0, 0) for own, rough in pairs}
+        self.locals[path] += sum(_energy(own.detach().nan_to_num(0, 0, 0)) for own, _ in pairs)
+        self.local_errors[path] += (energy := sum(map(_energy, errors.values())))
         if not energy:
             return None
         # Samples do not mix, so a gate for each gives that many independent estimates.
-        count = self._samples if own.dim() and len(own) == self._samples else 1
-        gate = self._gates.setdefault((path, count), own.new_zeros(count, requires_grad=True))
-        gated = own + gate.view([count, *[1] * own.dim()][: own.dim()]) * error
-        return tree_map_only(torch.Tensor, lambda tensor: gated if tensor is own else tensor, result)
+        count = self._samples if all(own.dim() and len(own) == self._samples for own, _ in pairs) else 1
+        gate = self._gates.setdefault((path, count), pairs[0][0].new_zeros(count, requires_grad=True))
+
+        def gated(own: torch.Tensor) -> torch.Tensor:
+            shape = [count, *[1] * own.dim()][: own.dim()]
+            return own + gate.to(own).view(shape) * errors[id(own)] if id(own) in errors else own
+
+        return tree_map_only(torch.Tensor, gated, result)
 
 
 def _paired_layers(
@@ -193,15 +201,14 @@ def _as_taken_by(module: torch.nn.Module, values: Any) -> Any:
 
 
 def _outputs(result: object) -> list[torch.Tensor]:
-    floats = {name: tensor for name, tensor in tensors_in(result) if tensor.is_floating_point()}
-    if not floats:
+    if not (floats := _floats(result)):
         raise CaptureError("The model returns no float tensor. Choose what to judge it by with `forward=`.")
     return next(([floats[name]] for name in _MAIN_OUTPUTS if name in floats), list(floats.values()))
 
 
-def _first_float(result: object) -> torch.Tensor | None:
-    tensors = (plain_values(t) if t.is_quantized else t for _, t in tensors_in(result))
-    return next((tensor for tensor in tensors if tensor is not None and tensor.is_floating_point()), None)
+def _floats(result: object) -> dict[str, torch.Tensor]:
+    tensors = {name: tensor.dequantize() if tensor.is_quantized else tensor for name, tensor in tensors_in(result)}
+    return {name: tensor for name, tensor in tensors.items() if tensor.is_floating_point()}
 
 
 def _energy(tensor: torch.Tensor) -> float:

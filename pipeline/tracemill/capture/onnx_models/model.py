@@ -45,6 +45,10 @@ class Model:
             if node.op_type not in _RANDOM_OPS and self.constants.issuperset(reads(node)):
                 self.constants.update(node.output)
 
+    def can_be_layer(self, node: Any) -> bool:
+        """With fixed shapes, the lookup of position embeddings is constant, and is still quantised."""
+        return node.op_type == "Gather" or not self.constants.issuperset(node.output)
+
     def stored(self, name: str) -> Any:
         """The TensorProto of an initializer or a Constant node; None for a tensor that is computed."""
         node = self.producers.get(name)

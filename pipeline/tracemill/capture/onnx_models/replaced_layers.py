@@ -28,7 +28,7 @@ def switch_replacements(model: Model, reference: Model) -> SwitchedGraph:
         node, parts = reference.producers[name], _nodes_behind(model, name, shared)
         is_replaced = any(part.op_type in (*REPLACEMENTS, "DequantizeLinear") for part in parts)
         can_go_back = all(each in shared or reference.stored(each) is not None for each in reads(node))
-        if is_replaced and can_go_back and len(node.output) == 1 and name not in model.constants:
+        if is_replaced and can_go_back and len(node.output) == 1 and reference.can_be_layer(node):
             originals[name] = node, parts
     replaced = {part.output[0] for _, parts in originals.values() for part in parts}
     kept = [node for node in model.nodes if node.output[0] not in replaced]

@@ -60,9 +60,7 @@ def switch_quantisers(model: Model, reference: Model | None) -> SwitchedGraph:
 
 
 def _layers(model: Model) -> list[Any]:
-    nodes = [
-        node for node in model.nodes if node.op_type not in _CONVERSIONS and not model.constants.issuperset(node.output)
-    ]
+    nodes = [node for node in model.nodes if node.op_type not in _CONVERSIONS and model.can_be_layer(node)]
     wrapped = [node for node in nodes if _is_wrapped(model, node) and node.op_type not in _MOVES]
     sure = [node for node in nodes if any(_is_weight(model, each) for each in _before(model, node))]
     sure += [node for node in wrapped if node.op_type in _PRODUCTS]
