@@ -1,5 +1,7 @@
 """XPlane from GPUs, TPUs and CPUs. Both forms of a capture give the same answers."""
 
+import gzip
+
 import pytest
 
 import tracemill
@@ -218,3 +220,14 @@ def test_a_json_at_the_exporters_limit_may_be_cut_short(dumps, load, monkeypatch
     monkeypatch.setattr(json_form, "EXPORT_LIMITS", (2,))
 
     assert rows(load(dumps), "SELECT code FROM diagnostics") == [("export_limit",)]
+
+
+def test_spaces_around_a_name_do_not_matter_and_a_missing_name_is_reported(dumps, load):
+    path = write_json(dumps / "host.trace.json.gz", GPU)
+    text = gzip.decompress(path.read_bytes()).replace(b'"Stream #8"', b'" Stream\\u00a0#8 "')
+    path.write_bytes(gzip.compress(text.replace(b'"pid": 702, "name"', b'"name"')))
+
+    lake = load(dumps)
+
+    assert rows(lake, "SELECT code, count FROM diagnostics") == [("unnamed_process", 1)]
+    assert rows(lake, "SELECT count(*) FROM raw_trace_events WHERE category = 'gpu_memcpy'") == [(1,)]

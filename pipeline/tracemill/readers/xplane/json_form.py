@@ -26,12 +26,12 @@ def read_json(file: InputFile, sink: Sink) -> Capture:
     spool = Spool.of(file, sink, decimals=3)
     spool.files = [(path.rename(path.with_suffix(".exported")), count) for path, count in spool.files]
     store_header(spool.header, sink)
-    _report_gaps(spool, sink)
     titles = list(_rows(spool, "M", "name", "pid", "tid"))
-    planes = {pid: str(args.get("name")) for kind, pid, _, args in titles if kind == "process_name"}
+    planes = {pid: _title(args) for kind, pid, _, args in titles if kind == "process_name"}
     if len(set(planes.values())) < len(planes):
         raise BadInputError("it joins the traces of several hosts, whose devices would mix; ingest each host's file")
-    threads = {(pid, tid): str(args.get("name")) for kind, pid, tid, args in titles if kind == "thread_name"}
+    _report_gaps(spool, planes, sink)
+    threads = {(pid, tid): _title(args) for kind, pid, tid, args in titles if kind == "thread_name"}
 
     def line(pid: str, tid: str) -> Line:
         return Line(planes.get(pid, f"process {pid}"), str(tid), threads.get((pid, tid), ""))
@@ -48,12 +48,18 @@ def read_json(file: InputFile, sink: Sink) -> Capture:
     return Capture(labels, events)
 
 
-def _report_gaps(spool: Spool, sink: Sink) -> None:
+def _title(args: dict[str, Any]) -> str:
+    return " ".join(str(args.get("name") or "").split())
+
+
+def _report_gaps(spool: Spool, planes: dict[str, str], sink: Sink) -> None:
     spans = 0
     for columns in spool.batches():
         is_timed = np.asarray(columns["ts"].is_valid()) & np.asarray(columns["dur"].is_valid())
         is_span = is_among(columns["ph"], "X") & is_timed
         spans += int(is_span.sum())
+        if unnamed := int((is_span & ~is_among(columns["pid"], *planes)).sum()):
+            sink.warn("unnamed_process", "a span's process has no name, so it is taken for the host", unnamed)
         if others := int((~is_span & ~is_among(columns["ph"], "M", None)).sum()):
             sink.warn("skipped_event", "an event that is no span with a ts and a dur was left out", others)
     if any(0.999 * limit <= spans <= 1.001 * limit for limit in EXPORT_LIMITS):
