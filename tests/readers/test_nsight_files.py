@@ -107,3 +107,13 @@ def test_files_of_one_process_take_their_ranks_from_their_names(dumps, load):
         export.write(dumps / f"rank{rank}.sqlite")
 
     assert rows(load(dumps), "SELECT rank, dur_ns FROM kernels ORDER BY 1") == [(2, 2), (5, 5)]
+
+
+def test_a_range_whose_text_is_not_utf8_is_kept(dumps, load):
+    export = Export()
+    export.range(b"caf\xe9", 0, 10)
+    export.range("", 20, 30)
+
+    lake = load(export.write(dumps / "a.sqlite"))
+
+    assert rows(lake, "SELECT name FROM events ORDER BY ts_ns") == [("caf\ufffd",), ("",)]

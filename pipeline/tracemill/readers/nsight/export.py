@@ -40,6 +40,8 @@ def read(source: Source, sink: Sink) -> None:
     with open_database(source.files[0], sink) as database:
         if "StringIds" not in database.tables:
             raise BadInputError("it is no Nsight Systems export: it has no table StringIds")
+        if next(database.rows("PRAGMA encoding")) != ("UTF-8",):
+            raise BadInputError("it is no Nsight Systems export: its text is not UTF-8")
         processes = _spooled(database, sink)
         if not processes:
             raise BadInputError(

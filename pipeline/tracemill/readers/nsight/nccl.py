@@ -59,7 +59,7 @@ def collective_arguments(database: Database) -> str | None:
     # Temporary tables lie on disk, so memory does not grow with the number of collectives.
     database.connection.executescript(f"""
         CREATE TEMP TABLE steps AS
-        SELECT globalTid, start, end, {RANGE_NAME} AS name, NULL AS correlationId, domainId,
+        SELECT globalTid, start, end, CAST({RANGE_NAME} AS TEXT) AS name, NULL AS correlationId, domainId,
             substr(CAST({blob} AS BLOB), 1, {_MAX_BLOB_BYTES}) AS payload
         FROM {RANGES}
         WHERE (text GLOB 'nccl*' OR textId IN (SELECT id FROM StringIds WHERE value GLOB 'nccl*'))

@@ -13,7 +13,7 @@ from tracemill.readers.nsight.rows import ID_MASK, MAX_TEXT_LENGTH, RANGES, batc
 from tracemill.readers.sink import Sink
 
 PUSH_POP, START_END = 59, 60
-RANGE_NAME = f"""substr(CAST(coalesce(text, (SELECT value FROM StringIds WHERE id = textId)) AS TEXT),
+RANGE_NAME = f"""substr(CAST(coalesce(text, (SELECT value FROM StringIds WHERE id = textId)) AS BLOB),
     1, {MAX_TEXT_LENGTH})"""
 
 # emit_nvtx writes record_function's ranges as it writes operators, so without a sequence number only the name tells.

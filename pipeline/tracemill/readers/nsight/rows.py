@@ -32,7 +32,9 @@ def batches(database: Database, table: str, where: str = "true", **expressions: 
     """Each keyword names a column, and gives its SQL. All are integers but `text` and `args`."""
     if table not in database.tables:
         return
-    row_type = pa.struct({name: pa.string() if name in _TEXT_COLUMNS else pa.int64() for name in expressions})
+    # Arrow decodes text several times as fast as Python does.
+    expressions |= {name: f"CAST({expressions[name]} AS BLOB)" for name in _TEXT_COLUMNS if name in expressions}
+    row_type = pa.struct({name: pa.binary() if name in _TEXT_COLUMNS else pa.int64() for name in expressions})
     cursor = database.connection.execute(
         f"SELECT {', '.join(expressions.values())} FROM {table} AS event WHERE {where}"
     )
@@ -47,7 +49,15 @@ def batches(database: Database, table: str, where: str = "true", **expressions: 
             count, size = count + len(rows), size + pieces[-1].nbytes
         if not pieces:
             return
-        yield dict(zip(expressions, pa.concat_arrays(pieces).flatten(), strict=True))
+        columns = zip(expressions, pa.concat_arrays(pieces).flatten(), strict=True)
+        yield {name: _decoded(column) if name in _TEXT_COLUMNS else column for name, column in columns}
+
+
+def _decoded(texts: Any) -> Any:
+    try:
+        return texts.cast(pa.string())
+    except pa.ArrowInvalid:
+        return pa.array([text and text.decode(errors="replace") for text in texts.to_pylist()], pa.string())
 
 
 def strings(database: Database, ids: Sequence[int]) -> list[str | None]:
