@@ -73,9 +73,10 @@ def test_every_view_gives_the_same_rows_when_made_one_unit_at_a_time(copied):
 
 
 def test_a_derived_table_has_the_types_of_its_view(samples):
-    with tracemill.open(samples) as derived, tracemill.open(samples) as plain:
-        for name in (name for name, view in catalog.packaged_views().items() if view.stored_per):
-            assert derived.sql(f"DESCRIBE {name}").rows() == plain.connection.sql(f"DESCRIBE {name}").fetchall(), name
+    """Parquet has no 128-bit integer, for one."""
+    with tracemill.open(samples) as lake:
+        for view in (view for view in catalog.packaged_views().values() if view.stored_per):
+            assert lake.sql(f"DESCRIBE {view.name}").rows() == lake.sql(f"DESCRIBE {view.query}").rows(), view.name
 
 
 def test_a_second_query_computes_nothing_and_one_run_is_taken_out_of_a_batch(samples, monkeypatch):

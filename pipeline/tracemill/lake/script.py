@@ -93,7 +93,10 @@ def _heading(manifest: Manifest, body: bytes) -> bytes:
 
 
 def variables(scope: Scope) -> Iterator[str]:
-    """These spare a scan of every file for a branch of a view that none can match."""
+    """The statements that set what the views rely on."""
+    # DuckDB runs an ASOF join as a loop where it expects few rows, and that is quadratic when it is wrong.
+    yield "SET asof_loop_join_threshold = 0;"
+    # These spare a scan of every file for a branch of a view that none can match.
     traces = [source.properties for source, _ in scope.sources if "trace_events" in source.tables]
     for name, categories in _CATEGORY_VARIABLES.items():
         is_present = any(not categories.isdisjoint(p.get("span_categories", categories)) for p in traces)
