@@ -20,4 +20,5 @@ SELECT
 FROM stg_path_savings
 JOIN waits USING (run)
 ANTI JOIN stg_finding_lost_kernels USING (run)
-WHERE effect >= 0.1 AND mean_ns < 50_000 AND launches * step_ns / span_ns >= 20 AND short_part IS NOT NULL;
+WHERE effect >= 0.1 AND mean_ns < least(50_000, span_ns / launches / 2)
+    AND launches * step_ns / span_ns >= 20 AND short_part IS NOT NULL;

@@ -20,7 +20,7 @@ class Span(NamedTuple):
     start_ns: int
     dur_ns: int
     # As PyTorch's profiler has it: cpu_op, user_annotation, cuda_runtime, kernel, gpu_memcpy or gpu_memset.
-    category: str = "cpu_op"
+    category: str | None = "cpu_op"
     # The process and the thread; for work on a device, the device and the stream.
     pid: int | str = 0
     tid: int | str = 0

@@ -2,7 +2,7 @@
 
 import re
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any
 
 from tracemill.readers.spans import Span
 from tracemill.readers.xplane.capture import Event, Line, integer
@@ -30,7 +30,7 @@ _DERIVED_LINES = (
 # These span the ops of their bodies.
 _CONTROL_FLOW = ("while", "conditional", "call")
 # The views find steps, and report unknown tracks, among the spans that have no category.
-_NO_CATEGORY = cast(str, None)
+_NO_CATEGORY = None
 
 
 def process_of(plane: str) -> str:
