@@ -8,8 +8,11 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-# It makes the terminal the controlling one, so that Ctrl-C becomes a signal.
-START = "import fcntl, termios; fcntl.ioctl(0, termios.TIOCSCTTY, 0); import tracemill.__main__"
+# It makes the terminal the controlling one, so that Ctrl-C becomes a signal, which a background job would ignore.
+START = """import fcntl, signal, termios
+fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+import tracemill.__main__"""
 
 
 class Terminal:

@@ -18,5 +18,7 @@ FROM (
     LEFT JOIN (SELECT source_id, max(busy_ns) AS busy_ns FROM stg_device_totals WHERE scope = 'source' GROUP BY ALL)
         USING (source_id)
     WHERE marker IS NULL AND run NOT IN (SELECT run FROM stg_step_markers)
+        -- Beside ranks, a process without one only helps.
+        AND (rank IS NOT NULL OR run NOT IN (SELECT run FROM stg_timelines WHERE rank IS NOT NULL))
 )
 SEMI JOIN stg_steady_sources USING (run, source_id);

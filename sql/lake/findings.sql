@@ -5,7 +5,8 @@
 -- kind          Numerical faults: divergence, anomaly, wrong_op. Performance: data_loader, sync_in_loop, launch_bound,
 --               host_bound, pageable_copies, exposed_copies, slow_matmul, float32_matmul, exposed_communication,
 --               straggler, dominant_op. Capture problems: precision, lost_data, lost_launches, lost_kernels,
---               missing_ranks, unclassified_kernels, unknown_tracks.
+--               missing_ranks, unclassified_kernels, unknown_tracks,
+--               clashing_ranks.
 -- effect        The share of the run's time that it affects, from 0 to 1. It is 1 for a numerical fault, and NULL for a
 --               capture problem.
 -- finding       The evidence; for advice, also the saving and the usual remedy.

@@ -19,6 +19,7 @@ WITH calls AS (
     FROM stg_collective_traffic AS calls
     JOIN (SELECT source_id, cycle FROM sources) USING (source_id)
     ANTI JOIN stg_startup_sources USING (run, source_id)
+    ANTI JOIN stg_clashing_ranks USING (run)
     WHERE rank IS NOT NULL AND dur_ns > 0 AND coalesce(group_size, 2) > 1
         AND behaviour NOT IN ('send', 'recv', 'send_recv')
         -- RCCL runs a batch of sends and receives in the same kernel as its collectives.

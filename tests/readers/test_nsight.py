@@ -219,3 +219,32 @@ def test_batches_of_any_size_give_the_same_spans(dumps, load, lake, monkeypatch)
     spans = "* EXCLUDE (run, source_id)", "events", "ORDER BY rank, event_id"
 
     assert of(load(training().write(dumps / "training.sqlite")), "training", *spans) == of(lake, "training", *spans)
+
+
+def test_each_hosts_file_counts_though_its_ranks_clash(dumps, load):
+    for host in ("a", "b"):
+        export = training()
+        export.add("TARGET_INFO_SYSTEM_ENV", name="Hostname", value=host)
+        for export.pid in (99, 100, 101):
+            export.call("cuInit", 6 + ord(host))
+            export.range("set-up", 0, ord(host))
+        export.write(dumps / f"{host}.sqlite")
+
+    lake = load(dumps)
+
+    assert rows(lake, "SELECT count(*) FROM collectives") == [(2 * 2 * 2,)]
+    assert rows(lake, "FROM collective_waits") == []
+    assert ("clashing_ranks",) in rows(lake, "SELECT kind FROM findings")
+
+
+def test_a_process_with_one_copy_is_no_rank(dumps, load):
+    export = Export()
+    for at in range(200):
+        export.kernel("gemm", 10 * at, 10 * at + 2, 10 * at + 9)
+    export.pid = 7
+    export.on_device(
+        "MEMCPY", export.call("cudaMemcpyAsync_v3020", 0), 10, 20, bytes=8, copyKind=1, srcKind=0, dstKind=2
+    )
+    export.write(dumps / "rank3.sqlite")
+
+    assert rows(load(dumps), "SELECT rank FROM sources ORDER BY rank") == [(3,), (None,)]

@@ -174,6 +174,15 @@ def test_each_host_counts_once_and_from_its_own_start(dumps, load):
     assert found == [(10**18 + 10 * US,), (10**18 + 500 + 10 * US,)]
 
 
+def test_both_forms_count_once_also_when_each_is_named(dumps, load):
+    write_protobuf(dumps / "a.xplane.pb", CPU, plane("Task Environment", {}, profile_start_time=10**18))
+    write_json(dumps / "a.trace.json.gz", CPU)
+
+    lake = load(*dumps.iterdir(), run="named")
+
+    assert rows(lake, "SELECT ts_ns FROM events WHERE name = 'dot.1'") == [(10**18 + 10 * US,)]
+
+
 @pytest.mark.parametrize("has_protobuf", [False, True])
 def test_a_json_that_was_read_as_a_plain_trace_is_replaced(dumps, lake_path, load, monkeypatch, has_protobuf):
     write_json(dumps / "host.trace.json.gz", GPU)

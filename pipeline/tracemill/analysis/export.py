@@ -73,9 +73,7 @@ def export(
             wanted = "".join(
                 f" with {key} {value}" for key, value in (("rank", rank), ("step", step)) if value is not None
             )
-            raise TracemillError(
-                f"Run '{run}' has no Chrome trace{wanted}. Profiles that count cycles are not exported."
-            )
+            raise TracemillError(f"Run '{run}' has no timeline{wanted}. Profiles of sums or cycles are not exported.")
         files = _files(run, sources, output, merge)
         dumps = {Path(source.path) for source in database.manifest.sources.values() if source.has_data}
         if clash := next((path for path in files if path.resolve() in dumps), None):

@@ -58,23 +58,12 @@ def _options(
 def _stop_queries_on_ctrl_c() -> None:
     """Python's handler waits for the main thread, which DuckDB may keep until its query is over."""
 
-    handled = threading.Event()
-
-    def handle(*_: object) -> None:
-        handled.set()
-        raise KeyboardInterrupt
-
     def watch() -> None:
         while number := os.read(signals, 1):
-            # DuckDB forgets an interrupt that comes while it is still planning, so it is repeated.
-            for _ in range(100 if number[0] == signal.SIGINT else 0):
+            if number[0] == signal.SIGINT:
                 tracemill.interrupt()
-                if handled.wait(0.1):
-                    break
-            handled.clear()
 
-    if os.name == "posix" and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, handle)
+    if os.name == "posix":
         signals, wakeup = os.pipe()
         os.set_blocking(wakeup, False)
         signal.set_wakeup_fd(wakeup)

@@ -39,7 +39,9 @@ def _parts_of(record: SourceRecord) -> list[SourceRecord]:
 
 
 def _same_rank(one: SourceRecord, other: SourceRecord) -> bool:
-    return one.rank is not None and one.rank == other.rank
+    """Files that each hold the processes of one host may all count their ranks from 0."""
+    hosts = {source.properties.get("host") for source in (one, other) if source.parts}
+    return one.rank is not None and one.rank == other.rank and len(hosts) < 2
 
 
 def _same_work(one: SourceRecord, other: SourceRecord) -> bool:
@@ -61,6 +63,11 @@ def _repeats(traces: list[SourceRecord]) -> dict[str, SourceRecord]:
     for trace in traces:
         (merged[trace.path] if trace.parts else counted).append(trace)
     originals: dict[str, SourceRecord] = {}
+    # A reader names the capture where it has several forms. The one with absolute times starts later, and is kept.
+    captures: dict[str, SourceRecord] = {}
+    for trace in sorted(counted, key=lambda trace: -trace.properties["extent"]["start_ns"]):
+        if (name := trace.properties.get("capture")) and captures.setdefault(name, trace) is not trace:
+            originals[trace.source_id] = captures[name]
     for parts in merged.values():
         free = {trace.source_id: trace for trace in counted}
         for is_same in _EVIDENCE:

@@ -20,6 +20,8 @@ from tracemill.readers.sink import Sink
 from tracemill.readers.spans import SpanColumns
 
 MAX_PROCESSES = 1024
+# A process with less than this share of the busiest one's device work, such as a data loader, is no rank.
+_HELPER_SHARE = 0.01
 # No session lasts these 18 years, so a later time was exported with --ts-normalize, and counts from the epoch.
 _LONGEST_SESSION_NS = 2**59
 
@@ -48,7 +50,8 @@ def read(source: Source, sink: Sink) -> None:
                 "it holds no CUDA call, GPU work or NVTX range. Record with `nsys profile -t cuda,nvtx`; "
                 "if you did, its table DIAGNOSTIC_EVENT may say what went wrong"
             )
-        workers = [key for key, process in processes.items() if process.spans_on_device]
+        work = {key: process.spans_on_device.total() for key, process in processes.items()}
+        workers = [key for key, count in work.items() if count > _HELPER_SHARE * max(work.values())]
         workers.sort(key=lambda key: (key >> ID_BITS, processes[key].main_device, key))
         others = sorted(processes.keys() - workers)
         if not workers:

@@ -32,6 +32,11 @@ def _is_xplane(probe: Probe) -> bool:
     return bool(names_planes) and b'"cat"' not in probe.text and CHROME_TRACE.matches(probe)
 
 
+def capture_of(path: PurePath) -> str:
+    """The same for each form of one capture."""
+    return str(path.parent / _FORM_SUFFIX.sub("", path.name))
+
+
 def _by_capture(files: Sequence[InputFile], surroundings: Surroundings) -> Iterator[Bundle]:
     """One bundle per capture. Its other forms are side files, and so do not count again."""
     folders: defaultdict[PurePath, dict[str, list[InputFile]]] = defaultdict(dict)

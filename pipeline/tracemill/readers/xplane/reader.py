@@ -6,11 +6,12 @@ import msgspec
 import pyarrow as pa
 
 from tracemill.errors import BadInputError
+from tracemill.lake.manifest import digest, printable
 from tracemill.lake.schema.traces import TRACE_EVENTS
 from tracemill.readers.format import Source
 from tracemill.readers.sink import Sink
 from tracemill.readers.spans import Span, write_spans
-from tracemill.readers.xplane import is_protobuf
+from tracemill.readers.xplane import capture_of, is_protobuf
 from tracemill.readers.xplane.capture import Capture, Label
 from tracemill.readers.xplane.json_form import read_json
 from tracemill.readers.xplane.mapping import process_of, to_span, track_of
@@ -28,6 +29,7 @@ def read(source: Source, sink: Sink) -> None:
             raise
         capture = _open(source.side_files[0], sink)
         sink.lose("unreadable_file", f"{error} ({source.side_files[0].path.name} was read in its place)")
+    sink.properties["capture"] = digest(printable(capture_of(source.path)))
     has_tpu = any(label.plane.startswith("/device:TPU:") for label in capture.labels)
     programs = Programs(capture.events() if has_tpu else ())
     if programs.outlast_steps:

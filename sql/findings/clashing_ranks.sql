@@ -1,0 +1,6 @@
+-- Files from several hosts each count their ranks from 0.
+SELECT DISTINCT
+    run, NULL AS effect,
+    'Processes on different hosts were given the same rank, so collectives are not matched across ranks. Name the files '
+    || 'rank0, rank1 and so on, and ingest them again.' AS finding
+FROM stg_clashing_ranks;
