@@ -24,7 +24,7 @@ BENCHMARKS = {job.__name__: job for job in JOBS}
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; by default all")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--folder", type=Path, help="keep the workloads here between runs")
     parser.add_argument(
         "--workload-tool", type=Path, default=Path(__file__).with_name("workload.py"), help="another generator"

@@ -4,6 +4,7 @@
     workload.py tensors FOLDER [--layers 128] [--mb 1024]
 
 A trace is sample_traces/cuda_h200, a real one, played again and again, with DDP's all-reduces added to each step.
+Only its matrix products and attention keep their shapes. Most traces have none, and they slow the baselines most.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import numpy as np
 RECORDING = Path(__file__).resolve().parents[1] / "sample_traces/cuda_h200/trace.json.gz"
 STEP = "ProfilerStep#"
 COUNTERS = ("External id", "correlation", "Ev Idx", "Sequence number")
+SHAPED = ("mm", "attention_forward", "attention_backward")
 ID_STRIDE = 1 << 20
 BUCKETS, BUCKET_ELEMENTS = 5, 6_553_600
 
@@ -41,6 +43,9 @@ def all_reduce(link, start, step, ranks):
 def seed_events(recorded, ranks, is_small):
     steps = [event for event in recorded if event["name"].startswith(STEP) and event["cat"] == "user_annotation"]
     events = list(steps if is_small else (event for event in recorded if event["ph"] != "M"))
+    for event in events:
+        if "args" in event and not event["name"].endswith(SHAPED):
+            event["args"] = {key: value for key, value in event["args"].items() if "Input" not in key}
     for number, step in enumerate(steps):
         for bucket in range(BUCKETS):
             start = round(step["ts"] + step["dur"] * (0.5 + 0.07 * bucket))
