@@ -104,7 +104,7 @@ class SensitivityHeading(Struct, kw_only=True):
     method: str
     # Of the whole quantised model, as measured: the energy of its outputs' error, over that of the outputs.
     output_noise: Figure | None = None
-    # The median time of one inference.
+    # The time of one inference.
     reference_ns: Figure | None = None
     target_ns: Figure | None = None
 

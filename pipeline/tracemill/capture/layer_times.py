@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
-from statistics import median
 from typing import Any
 
 import torch
@@ -15,10 +14,10 @@ Forward = Callable[[torch.nn.Module, Any], object]
 REPEATS = 5
 
 
-def median_times(
+def shortest_times(
     model: torch.nn.Module, layers: Mapping[str, torch.nn.Module], forward: Forward, batch: object
 ) -> tuple[float, dict[str, float]]:
-    """Nanoseconds per call: of the model without hooks, and of each layer that ran."""
+    """Nanoseconds for the model without hooks, and for each layer that ran. A busy machine moves the minimum least."""
     whole = []
     for _ in range(REPEATS):
         started = _now()
@@ -36,7 +35,7 @@ def median_times(
         for _ in range(REPEATS):
             passes.append(defaultdict(int))
             forward(model, batch)
-    return median(whole), {path: median(each[path] for each in passes) for path in list(passes[0])}
+    return min(whole), {path: min(each[path] for each in passes) for path in list(passes[0])}
 
 
 def _now() -> int:

@@ -17,7 +17,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from tracemill.capture.files import write_lines
-from tracemill.capture.layer_times import Forward, median_times
+from tracemill.capture.layer_times import Forward, shortest_times
 from tracemill.capture.layers import DumpLayers
 from tracemill.capture.modules import ROOT, Patterns, select_modules, tensors_in
 from tracemill.capture.settings import CaptureError, Schedule, warn
@@ -59,8 +59,8 @@ def measure_sensitivity(
             raise CaptureError("No layer of the quantised model differs from the reference's on these inputs.")
         if unreached := [path for path in paths if path not in energies.added]:
             warn(f"no gradient reaches {len(unreached)} layers, such as {unreached[0]}, so their effect is unknown")
-        reference_ns, reference_times = median_times(reference, {p: exact[p] for p in paths}, call, batches[0])
-        target_ns, target_times = median_times(quantised, {p: rough[p] for p in paths}, call, batches[0])
+        reference_ns, reference_times = shortest_times(reference, {p: exact[p] for p in paths}, call, batches[0])
+        target_ns, target_times = shortest_times(quantised, {p: rough[p] for p in paths}, call, batches[0])
         for name, model in (("reference", reference), ("quantised", quantised)):
             with DumpLayers(Path(output, name), Schedule(), model) as dump, dump.step():
                 call(model, batches[0])
