@@ -1,7 +1,7 @@
 """Compute the rows that a derived table lacks, and say how to read it."""
 
 import glob
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -49,23 +49,22 @@ class Deriver:
     def lookup(self, view: View, scope: Scope) -> str | None:
         """A query for the view's rows in this scope; None if the lake cannot take those that are missing."""
         assert view.stored_per
-        missing = self.missing(view, scope)
-        if missing is not None and self._can_write:
+        table, versions = self._table(view), scope.versions[view.stored_per]
+        batches = table.batches(versions)
+        if not _cover(batches, versions) and self._can_write:
             try:
-                for names in batches_of(scope, view.stored_per, missing, BATCH_BYTES):
+                for names in batches_of(scope, view.stored_per, _lacking(batches, versions), BATCH_BYTES):
                     self._compute(view, scope.only(view.stored_per, names))
             except (OSError, duckdb.IOException):
                 self._can_write = False
-        batches = self._table(view).batches(versions := scope.versions[view.stored_per])
-        is_whole = batches and sum(len(batch.units) for batch in batches) == len(versions)
-        return _select(batches, _KEY_COLUMNS[view.stored_per]) + view.ordering if is_whole else None
+            batches = table.batches(versions)
+        return _select(batches, _KEY_COLUMNS[view.stored_per]) + view.ordering if _cover(batches, versions) else None
 
-    def missing(self, view: View, scope: Scope) -> list[str] | None:
-        """The sources, runs or comparisons without stored rows; None if there is nothing to compute."""
+    def missing(self, view: View, scope: Scope) -> list[str]:
+        """The sources, runs or comparisons without stored rows."""
         assert view.stored_per
-        batches = self._table(view).batches(versions := scope.versions[view.stored_per])
-        found = {unit for batch in batches for unit in batch.units}
-        return None if batches and len(found) == len(versions) else [unit for unit in versions if unit not in found]
+        versions = scope.versions[view.stored_per]
+        return _lacking(self._table(view).batches(versions), versions)
 
     def close(self) -> None:
         if self._connection:
@@ -123,6 +122,16 @@ def batches_of(scope: Scope, unit: Unit, names: Sequence[str], most_bytes: int) 
         batch.add(name)
         filled += sizes.get(name, 0)
     yield batch
+
+
+def _lacking(batches: list[Batch], units: Iterable[str]) -> list[str]:
+    found = {unit for batch in batches for unit in batch.units}
+    return [unit for unit in units if unit not in found]
+
+
+def _cover(batches: list[Batch], units: Iterable[str]) -> bool:
+    """Even for no units it takes a batch, which gives the columns."""
+    return bool(batches) and not _lacking(batches, units)
 
 
 def _select(batches: list[Batch], key: str) -> str:

@@ -36,9 +36,7 @@ def precompute(database: Database, jobs: int | None = None, scheduler: str | Non
     """This only saves time: whatever a worker leaves undone, the first query that needs it computes."""
     with database.current(), suppress(LakeError), database.store.workspace() as workspace:
         scope = database.scope()
-        lacking = {
-            name for view in _per_source(database.definitions) for name in database.deriver.missing(view, scope) or ()
-        }
+        lacking = {name for view in _per_source(database.definitions) for name in database.deriver.missing(view, scope)}
         sizes = {source.source_id: source.size_bytes for source, _ in scope.sources if "trace_events" in source.tables}
         names = [name for name in scope.versions["source"] if name in lacking]
         total = sum(sizes.get(name, 0) for name in names)
