@@ -127,7 +127,7 @@ class Lake:
         return pl.DataFrame([{"view": name, "description": view.description} for name, view in public_views().items()])
 
     def precompute(self, *, jobs: int | None = None, scheduler: str | None = None) -> None:
-        """Compute each trace's derived tables on workers. Otherwise the first query that needs a table computes it."""
+        """Compute the derived tables that `run` needs, in parallel. Otherwise a query computes those that it needs."""
         from tracemill.lake.precomputing import precompute
 
         precompute(self.database, jobs, scheduler)

@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 
 import tracemill
 from builders import rows, span, write_trace
-from tracemill.lake import catalog, database, deriving, precomputing
+from tracemill.lake import binding, catalog, database, deriving, precomputing
 
 SAMPLES = Path(__file__).parents[2] / "sample_traces"
 PAIRS = [("distilgpt2_fp32", "distilgpt2_fault"), ("etdump_fp32", "etdump_int8")]
@@ -80,7 +80,7 @@ def test_a_derived_table_has_the_types_of_its_view(samples):
 
 
 def test_a_second_query_computes_nothing_and_one_run_is_taken_out_of_a_batch(samples, monkeypatch):
-    monkeypatch.delattr(deriving.Deriver, "_compute")
+    monkeypatch.delattr(deriving.Deriver, "_prepared")
 
     with tracemill.open(samples, runs=["gloo_2rank"]) as lake:
         assert rows(lake, "SELECT run, count(*) FROM iterations GROUP BY run") == [("gloo_2rank", 6)]
@@ -190,5 +190,35 @@ def test_workers_compute_the_tables_of_each_source(dumps, load, lake_path, monke
     precomputing.precompute(lake.database, jobs=2)
 
     assert len(list(lake_path.glob("derived/stg_device_totals-*/*.parquet"))) == 2
-    monkeypatch.delattr(deriving.Deriver, "_compute")
+    monkeypatch.delattr(deriving.Deriver, "_prepared")
     assert rows(lake, "SELECT busy_ns FROM device_time") == [(10_000,)] * 2
+
+
+def test_tables_that_are_computed_together_give_the_same_rows_and_leave_nothing_to_do(dumps, load, monkeypatch):
+    """Run `a` has the tables of one source already, so its others cannot share a binding with them."""
+    for name, length in (("a/0", 10), ("a/1", 20), ("b/0", 30)):
+        trace(dumps / f"{name}.json", length=length)
+    lake = load(dumps / "a", dumps / "b")
+    scope, views = lake.database.scope(), catalog.packaged_views()
+    lake.database.deriver.lookup(views["stg_device_totals"], scope.only("source", [scope.sources[0][0].source_id]))
+
+    lake.precompute()
+
+    monkeypatch.delattr(deriving.Deriver, "_prepared")
+    assert rows(lake, "SELECT run, busy_ns FROM device_time ORDER BY 2") == [
+        ("a", 10_000),
+        ("a", 20_000),
+        ("b", 30_000),
+    ]
+    assert_same_answers(lake.path, ["findings", "iteration_summary", "top_ops"])
+
+
+def test_many_small_files_are_read_once_and_give_the_same_rows(dumps, load):
+    lengths = range(1, binding._MANY_FILES + 2)
+    for length in lengths:
+        trace(dumps / f"{length}.json", length=length)
+    lake = load(dumps)
+
+    assert rows(lake, "SELECT busy_ns FROM device_time ORDER BY 1") == [(length * 1000,) for length in lengths]
+    tracemill.ingest(trace(dumps.parent / "late.json", length=99), lake.path)
+    assert rows(lake, "SELECT max(busy_ns), count(*) FROM device_time") == [(99_000, len(lengths) + 1)]

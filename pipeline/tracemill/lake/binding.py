@@ -12,12 +12,16 @@ from tracemill.lake.catalog import Views
 from tracemill.lake.checksums import Verifier
 from tracemill.lake.flattening import flattened
 from tracemill.lake.pruning import pruned
-from tracemill.lake.scope import Scope
+from tracemill.lake.scope import Scope, StoredFile
 from tracemill.lake.script import RAW_RELATIONS, raw_relation, variables
 from tracemill.lake.views import DEFERRED, FINDING_PREFIX, View
 
 # Gives a query that reads a view's derived table; None if the view must be computed.
 Lookup = Callable[[View, Scope], str | None]
+
+# Each scan opens every file again, and opening one takes as long as reading this much of it.
+_SMALL_FILE_BYTES = 64_000
+_MANY_FILES = 16
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,16 @@ class Definitions:
 
 class Binder:
     def __init__(
-        self, connection: duckdb.DuckDBPyConnection, root: Path, definitions: Definitions, verifier: Verifier
+        self,
+        connection: duckdb.DuckDBPyConnection,
+        root: Path,
+        definitions: Definitions,
+        verifier: Verifier,
+        *,
+        scans_often: bool = False,
     ) -> None:
+        """With `scans_often`, a table that lies in many small files is read once, into DuckDB's own storage."""
+        self._scans_often = scans_often
         self._connection = connection
         self._root = root
         self._views = definitions.views
@@ -87,8 +99,15 @@ class Binder:
             self._made["variables"] = scope
         for name, statement in statements.items():
             if self._made.get(name) != (statement or scope):
-                self._execute(name, statement or raw_relation(name, scope, self._root))
+                self._execute(name, statement or self._raw_statement(name, scope))
                 self._made[name] = statement or scope
+
+    def _raw_statement(self, name: str, scope: Scope) -> str:
+        statement = raw_relation(name, scope, self._root)
+        if self._scans_often and _are_many_and_small(scope.files.get(name.removeprefix("raw_"), [])):
+            statement += f"CREATE OR REPLACE TABLE copy_of_{name} AS FROM {name};"
+            statement += f"CREATE OR REPLACE VIEW {name} AS FROM copy_of_{name};"
+        return statement
 
     def _execute(self, name: str, statement: str) -> None:
         is_users = name in self._views and self._views[name].path
@@ -113,7 +132,10 @@ class Binder:
         """Hold the files that a query may read against their checksums. DuckDB would decode a changed value."""
         for file in scope.files.get(relation.removeprefix("raw_"), ()):
             path = f"{self._root}/{file.folder}/{file.name}"
-            if (checksum := file.record.checksums.get(file.name)) and (
-                cause := self._verifier.damage_in(path, checksum)
-            ):
+            if file.checksum and (cause := self._verifier.damage_in(path, file.checksum)):
                 raise DamageError(f"{path} is missing or damaged: {cause}.")
+
+
+def _are_many_and_small(files: list[StoredFile]) -> bool:
+    sizes = [file.checksum.size for file in files if file.checksum]
+    return len(sizes) == len(files) >= _MANY_FILES and sum(sizes) < _SMALL_FILE_BYTES * len(files)

@@ -30,15 +30,16 @@ class Connection:
         lease.acquire()
         self._clean_up = weakref.finalize(self, _drop_spill, spill, lease)
         self.duckdb = duckdb.connect(config={"temp_directory": spill, "autoinstall_known_extensions": False})
-        # In Jupyter without ipywidgets the bar is already off, and DuckDB refuses to set it.
-        if self.duckdb.sql("SELECT current_setting('enable_progress_bar')").fetchall() != [(False,)]:
-            self.duckdb.execute("SET enable_progress_bar = false")
-        _connections.add(self.duckdb)
+        _set_up(self.duckdb)
         if memory_limit:
             self.duckdb.execute(f"SET memory_limit = '{memory_limit}B'")
             threads = min(threads or memory_limit, max(1, memory_limit // _BYTES_A_THREAD))
         if threads:
             self.duckdb.execute(f"SET threads = least(current_setting('threads'), {threads})")
+
+    def session(self) -> duckdb.DuckDBPyConnection:
+        """Another connection to the same database, with variables of its own."""
+        return _set_up(self.duckdb.cursor())
 
     def close(self) -> None:
         self.duckdb.close()
@@ -68,6 +69,14 @@ def memory_limit_bytes(given: str | int | None) -> int | None:
     if not 16e6 <= size <= 1e15:
         raise UsageError(f"{origin} must be between 16MB and 1000TB, not '{given}'.")
     return size
+
+
+def _set_up(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
+    # In Jupyter without ipywidgets the bar is already off, and DuckDB refuses to set it.
+    if connection.sql("SELECT current_setting('enable_progress_bar')").fetchall() != [(False,)]:
+        connection.execute("SET enable_progress_bar = false")
+    _connections.add(connection)
+    return connection
 
 
 def _drop_spill(folder: str, lease: BaseFileLock) -> None:

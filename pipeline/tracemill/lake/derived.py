@@ -55,8 +55,10 @@ class DerivedTable:
                     break
         return found
 
-    def add(self, versions: Mapping[str, str], write: Callable[[Path], object]) -> None:
+    def make_folder(self) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
+
+    def add(self, versions: Mapping[str, str], write: Callable[[Path], object]) -> None:
         path = self._folder / f"{uuid.uuid4().hex[:12]}.parquet"
         try:
             write(path)

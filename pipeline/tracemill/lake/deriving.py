@@ -1,16 +1,18 @@
 """Compute the rows that a derived table lacks, and say how to read it."""
 
 import glob
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from functools import partial
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import duckdb
 
-from tracemill.lake.binding import Binder, Definitions
+from tracemill.lake.binding import Definitions, Lookup
 from tracemill.lake.catalog import behind
 from tracemill.lake.checksums import Verifier
-from tracemill.lake.connection import Connection
 from tracemill.lake.derived import Batch, DerivedTable
 from tracemill.lake.manifest import digest
 from tracemill.lake.pruning import pruned
@@ -18,18 +20,17 @@ from tracemill.lake.quoting import sql_text
 from tracemill.lake.scope import Scope
 from tracemill.lake.script import RAW_RELATIONS, raw_relation
 from tracemill.lake.views import Unit, View
+from tracemill.lake.workbench import Workbench
 
 # Of dumps, per query. Memory grows with it, and the cost of planning shrinks.
 BATCH_BYTES = 600_000_000
 
-# With Python's own, this keeps a process under 1 GB. What does not fit spills to disk.
-_USUAL_MEMORY_BYTES = 700_000_000
+# DuckDB plans a query on one thread, so a second query fills the idle time. More were no faster.
+_QUERIES_AT_ONCE = 2
 _KEY_COLUMNS = {"source": "source_id", "run": "run", "comparison": "comparison_id"}
 
 
 class Deriver:
-    """Works on a connection of its own, which no setting or view of the user's can reach."""
-
     def __init__(
         self,
         root: Path,
@@ -41,24 +42,33 @@ class Deriver:
         self._root = root
         self._definitions = definitions
         self._verifier = verifier
-        self._limits = memory_limit, threads
+        self._memory_limit, self._threads = memory_limit, threads
         self._tables: dict[str, DerivedTable] = {}
-        self._connection: Connection | None = None
+        self._workbench: Workbench | None = None
         self._can_write = True
 
     def lookup(self, view: View, scope: Scope) -> str | None:
         """A query for the view's rows in this scope; None if the lake cannot take those that are missing."""
         assert view.stored_per
-        table, versions = self._table(view), scope.versions[view.stored_per]
-        batches = table.batches(versions)
-        if not _cover(batches, versions) and self._can_write:
+        if not (stored := self._stored(view, scope)) and self._can_write:
             try:
-                for names in batches_of(scope, view.stored_per, _lacking(batches, versions), BATCH_BYTES):
-                    self._compute(view, scope.only(view.stored_per, names))
+                for names in batches_of(scope, view.stored_per, self.missing(view, scope), BATCH_BYTES):
+                    self._prepared(view, scope.only(view.stored_per, names), self.lookup)()
             except (OSError, duckdb.IOException):
                 self._can_write = False
-            batches = table.batches(versions)
-        return _select(batches, _KEY_COLUMNS[view.stored_per]) + view.ordering if _cover(batches, versions) else None
+            return self._stored(view, scope)
+        return stored
+
+    def fill(self, views: Sequence[View], scope: Scope) -> None:
+        """Compute these tables, which include all that they read, several at a time."""
+        run_of = {source.source_id: source.run for source, _ in scope.sources}
+        runs = {run_of[u] if view.stored_per == "source" else u for view in views for u in self.missing(view, scope)}
+        # Queries that run together share the memory.
+        if runs and not self._memory_limit:
+            with suppress(OSError, duckdb.IOException):
+                self._compute_together(views, scope.only("run", runs))
+        for view in views:
+            self.lookup(view, scope)
 
     def missing(self, view: View, scope: Scope) -> list[str]:
         """The sources, runs or comparisons without stored rows."""
@@ -67,36 +77,49 @@ class Deriver:
         return _lacking(self._table(view).batches(versions), versions)
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.close()
+        if self._workbench:
+            self._workbench.close()
 
-    def _compute(self, view: View, scope: Scope) -> None:
-        def write(path: Path) -> None:
-            connection, binder = self._workbench
-            own = pruned(view, scope, self._definitions.views)
-            binder.bind(sorted(own.reads), scope, self.lookup)
-            copy = f"COPY ({own.query}) TO {sql_text(str(path))} (FORMAT parquet, COMPRESSION lz4_raw)"
-            try:
-                connection.execute(copy)
-            except duckdb.OutOfMemoryException:
-                if self._limits[0]:
-                    raise
-                # Nobody asked for that limit, and some operations cannot spill.
-                connection.execute(f"RESET memory_limit; {copy}")
-
+    def _stored(self, view: View, scope: Scope) -> str | None:
         assert view.stored_per
-        self._table(view).add(scope.versions[view.stored_per], write)
+        versions = scope.versions[view.stored_per]
+        batches = self._table(view).batches(versions)
+        # Even for no units it takes a batch, which gives the columns.
+        if not batches or _lacking(batches, versions):
+            return None
+        return _select(batches, _KEY_COLUMNS[view.stored_per]) + view.ordering
 
-    @cached_property
-    def _workbench(self) -> tuple[duckdb.DuckDBPyConnection, Binder]:
-        memory_limit, threads = self._limits
-        self._connection = Connection(memory_limit or _USUAL_MEMORY_BYTES, threads)
-        connection = self._connection.duckdb
-        # DuckDB's estimates for these filters are 100 times too low, and it would hash the wide side of each join.
-        connection.execute(
-            "SET preserve_insertion_order = false; SET disabled_optimizers = 'build_side_probe_side,join_order'"
+    def _compute_together(self, views: Sequence[View], scope: Scope) -> None:
+        """All share one binding, so a table that needs another scope is left out, with those that read it."""
+        named = {view.name: view for view in views}
+        needs = {name: behind([name], self._definitions.views) & named.keys() - {name} for name in named}
+        order = TopologicalSorter(needs)
+        order.prepare()
+        running: dict[Future[None], str] = {}
+        with ThreadPoolExecutor(1 if self._threads == 1 else _QUERIES_AT_ONCE) as pool:
+            while (ready := order.get_ready()) or running:
+                for view in map(named.__getitem__, ready):
+                    assert view.stored_per
+                    first_batch = next(batches_of(scope, view.stored_per, self.missing(view, scope), BATCH_BYTES))
+                    if not first_batch:
+                        order.done(view.name)
+                    elif len(first_batch) == len(scope.versions[view.stored_per]):
+                        running[pool.submit(self._prepared(view, scope, self._stored))] = view.name
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    future.result()
+                    order.done(running.pop(future))
+
+    def _prepared(self, view: View, scope: Scope, lookup: Lookup) -> Callable[[], None]:
+        """A call that stores the view's rows for this scope. Any thread may make it, until another scope is bound."""
+        assert view.stored_per
+        table, versions = self._table(view), scope.versions[view.stored_per]
+        table.make_folder()
+        bench = self._workbench = self._workbench or Workbench(
+            self._root, self._definitions, self._verifier, self._memory_limit, self._threads
         )
-        return connection, Binder(connection, self._root, self._definitions, self._verifier)
+        own = pruned(view, scope, self._definitions.views)
+        bench.binder.bind(sorted(own.reads), scope, lookup)
+        return partial(table.add, versions, partial(bench.write, own.query, scope))
 
     def _table(self, view: View) -> DerivedTable:
         if view.name not in self._tables:
@@ -127,11 +150,6 @@ def batches_of(scope: Scope, unit: Unit, names: Sequence[str], most_bytes: int) 
 def _lacking(batches: list[Batch], units: Iterable[str]) -> list[str]:
     found = {unit for batch in batches for unit in batch.units}
     return [unit for unit in units if unit not in found]
-
-
-def _cover(batches: list[Batch], units: Iterable[str]) -> bool:
-    """Even for no units it takes a batch, which gives the columns."""
-    return bool(batches) and not _lacking(batches, units)
 
 
 def _select(batches: list[Batch], key: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from tracemill.lake.checksums import Checksum
 from tracemill.lake.manifest import ComparisonRecord, Manifest, RunRecord, SourceRecord, digest
 from tracemill.lake.sources import visible_sources
 from tracemill.lake.views import Unit
@@ -15,7 +16,8 @@ class StoredFile:
     # Relative to the lake.
     folder: str
     name: str
-    record: SourceRecord | ComparisonRecord
+    # None in a lake of format 1.
+    checksum: Checksum | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,8 @@ class Scope:
     # Each with the folder that holds its tables.
     sources: list[tuple[SourceRecord, str]] = field(default_factory=list)
     comparisons: list[ComparisonRecord] = field(default_factory=list)
+    # A connection is bound anew for each new scope, so the same part is the same object.
+    _parts: dict[tuple[Unit, frozenset[str]], "Scope"] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, manifest: Manifest) -> "Scope":
@@ -36,7 +40,7 @@ class Scope:
         owners: list[tuple[SourceRecord | ComparisonRecord, str]] = [*self.sources]
         for record, folder in owners + [(comparison, comparison.folder) for comparison in self.comparisons]:
             for table, names in record.tables.items():
-                files[table] += [StoredFile(folder, name, record) for name in names]
+                files[table] += [StoredFile(folder, name, record.checksums.get(name)) for name in names]
         return dict(files)
 
     @cached_property
@@ -59,6 +63,11 @@ class Scope:
         """What the rows of these sources, runs or comparisons depend on."""
         if len(names) == len(self.versions[unit]):
             return self
+        if (key := (unit, frozenset(names))) not in self._parts:
+            self._parts[key] = self._only(*key)
+        return self._parts[key]
+
+    def _only(self, unit: Unit, names: Collection[str]) -> "Scope":
         if unit == "comparison":
             return self.part((), [c for c in self.comparisons if c.comparison_id in names])
         if unit == "run":
