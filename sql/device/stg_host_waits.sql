@@ -1,6 +1,7 @@
 -- One row per source, host activity and sync, with how long the devices waited for a launch meanwhile. A source with no
 -- wait has a row too, for its totals.
 -- Stored per source.
+-- Only with device work.
 CREATE VIEW stg_host_waits AS
 WITH swept AS MATERIALIZED (
     SELECT

@@ -2,6 +2,7 @@
 -- step marker on the launching thread takes priority, since a server can run several steps at once. Otherwise a marker
 -- on any thread counts, since backward has a thread of its own.
 -- Stored per source.
+-- Only with device work.
 CREATE VIEW stg_launched_work AS
 WITH work AS MATERIALIZED (SELECT * FROM stg_device_work),
 markers AS MATERIALIZED (SELECT * FROM stg_step_markers),

@@ -1,6 +1,7 @@
 -- One row per piece of device work, with the innermost operator and module around its launch, and that operator's
 -- inputs as written. Calls with the same signature have the same operator and inputs, so those are parsed only once.
 -- Stored per source.
+-- Only with device work.
 CREATE VIEW stg_work_operators AS
 WITH RECURSIVE others AS MATERIALIZED (
     SELECT source_id, event_id, parent_id FROM stg_spans

@@ -1,4 +1,5 @@
 -- Communication is not overlapped by compute.
+-- Only with device work.
 SELECT
     run, comm_share AS effect,
     printf('Communication is exposed: for %.0f%% of the time it runs with no compute to hide it, and %.0f%% of it is '

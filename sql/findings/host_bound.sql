@@ -1,4 +1,5 @@
 -- The device is idle because the host has not launched its next work.
+-- Only with device work.
 WITH waits AS (
     SELECT
         run, sum(share) AS share,

@@ -1,4 +1,5 @@
 -- Kernels are so short that the device runs each before the next is launched.
+-- Only with device work.
 WITH waits AS (
     SELECT run, sum(short_ns) / sum(wait_ns) AS short_part, sum(launches) AS launches,
         sum(work_ns) / sum(pieces) AS mean_ns, sum(span_ns) AS span_ns

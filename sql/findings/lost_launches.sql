@@ -1,4 +1,5 @@
 -- The trace has device work without its launches.
+-- Only with device work.
 SELECT run, NULL AS effect, printf(
     'The trace lost launches: %d of %d kernels and copies have no launch, so they belong to no step or operator.',
     orphans, pieces) AS finding

@@ -1,4 +1,5 @@
 -- Copies go through pageable host memory, which is slow and blocks the host.
+-- Only with device work.
 SELECT
     run, pageable_share AS effect,
     printf('Copies to or from pageable host memory take %.0f%% of the critical path.', 100 * pageable_share) AS finding,

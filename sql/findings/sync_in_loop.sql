@@ -1,4 +1,5 @@
 -- The host waits for the device, which then sits idle until the host launches more work.
+-- Only with device work.
 SELECT
     run, sync_share AS effect,
     concat(

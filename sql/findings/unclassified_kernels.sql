@@ -1,4 +1,5 @@
 -- Kernels that no rule recognises take a significant share of device time.
+-- Only with device work.
 SELECT run, NULL AS effect, printf(
     'Unrecognised kernels take %.0f%% of its device time, led by %s. They count as compute, but may be '
     || 'communication. Add rules for them with $TRACEMILL_RULES.', 100 * unknown_ns / device_ns, longest_unknown) AS finding

@@ -1,5 +1,5 @@
 -- One row per span of an opstats trace: a tile of an op, a wait, a core's whole execution, or something else.
--- Only of the format qaic_trace.
+-- Only with qaic_trace.
 CREATE VIEW stg_qaic_spans AS
 WITH traced AS NOT MATERIALIZED (
     SELECT events.*, files.card AS file_card

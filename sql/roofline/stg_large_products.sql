@@ -1,6 +1,7 @@
 -- One row per row of roofline that is a matrix product large enough to fill a device, with its time on the critical
 -- path. limit_share is its peak_share, or, if the peak is unknown, how close it comes to the run's best rates.
 -- Stored per run.
+-- Only with device work.
 CREATE VIEW stg_large_products AS
 WITH rated AS MATERIALIZED (
     SELECT

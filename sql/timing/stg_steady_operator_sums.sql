@@ -1,6 +1,7 @@
 -- One row per source, op of stg_named_work, input shapes, module and kernel, with its device work in the steady state.
 -- A call that launched several kernels counts in the row of the first.
 -- Stored per source.
+-- Only with device work.
 CREATE VIEW stg_steady_operator_sums AS
 WITH steady AS (
     SELECT source_id, event_id FROM stg_steady_work WHERE NOT is_queued_before AND coalesce(launch_ns >= since_ns, true)

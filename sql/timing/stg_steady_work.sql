@@ -2,6 +2,7 @@
 -- step's start to a later step's finish, and a trace without steps is one stretch. Findings describe this work alone,
 -- in the traces of stg_steady_sources.
 -- Stored per source.
+-- Only with device work.
 CREATE VIEW stg_steady_work AS
 WITH steps AS (
     SELECT run, source_id, start_ns, start_ns + e2e_ns AS finish_ns, is_training FROM stg_trace_iterations

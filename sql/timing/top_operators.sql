@@ -14,6 +14,7 @@
 -- calls         How many calls of the operator launched work; in a kernel's row, how often the kernel ran.
 -- device_ns     The summed time of that work, over all ranks and steps.
 -- share         Its share of the run's device work, from 0 to 1.
+-- Only with device work.
 CREATE VIEW top_operators AS
 WITH parts AS (
     SELECT

@@ -1,5 +1,7 @@
 """The command's entry point, and the one place where errors become messages and exit codes."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -71,6 +73,9 @@ def _stop_queries_on_ctrl_c() -> None:
 
 
 def main() -> None:
+    # Imports make many objects and no garbage. Searching them, on the way and at exit, is a fifth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     _stop_queries_on_ctrl_c()
     try:
         with quiet_when_closed():

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from tracemill.errors import UsageError
 from tracemill.lake.quoting import sql_text
-from tracemill.lake.schema import TABLES
 from tracemill.lake.views import FINDING_PREFIX, View, parse_view
 from tracemill.storage.text import decoded
 
@@ -57,12 +56,6 @@ def reads_users_sql(name: str) -> bool:
     return any(views[each].path for each in behind([name], views) & views.keys())
 
 
-def tables_behind(sql: str) -> set[str]:
-    """The names, without `raw_`, of the stored tables that a query may read."""
-    names = behind(re.findall(r"\w+", sql.lower()), packaged_views())
-    return {table for table in TABLES if f"raw_{table}" in names}
-
-
 @cache
 def _packaged_files() -> list[View]:
     return [
@@ -94,7 +87,7 @@ def _own_files(folder: Path) -> list[View]:
         except (OSError, ValueError) as error:
             raise UsageError(f"{path} cannot be read: {error}.") from None
         names = frozenset(names_read(parser, view.query))
-        views.append(replace(view, stored_per=None, only_format=None, parsed_names=names))
+        views.append(replace(view, stored_per=None, only_with=None, parsed_names=names))
         taken.add(name)
     if not views:
         raise UsageError(f"${VIEWS_VARIABLE} names {folder}, which is no folder with .sql files.")

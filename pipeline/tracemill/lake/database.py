@@ -9,16 +9,17 @@ import duckdb
 
 from tracemill.errors import QueryError, unknown_name
 from tracemill.lake.binding import Binder, Definitions
-from tracemill.lake.catalog import all_views, tables_behind
+from tracemill.lake.catalog import all_views, packaged_views
 from tracemill.lake.checksums import Verifier
 from tracemill.lake.connection import Connection, memory_limit_bytes
 from tracemill.lake.deriving import Deriver
 from tracemill.lake.explanations import explained
 from tracemill.lake.macros import rule_macros
 from tracemill.lake.parsing import names_read, parse_tree
+from tracemill.lake.pruning import inputs_of
 from tracemill.lake.rules import load_rules
 from tracemill.lake.run_filter import Focus, Parameters, focus_of, named_runs
-from tracemill.lake.scope import Scope
+from tracemill.lake.scope import Scope, contents_of
 from tracemill.lake.store import Store
 
 Row = dict[str, Any]
@@ -132,8 +133,8 @@ class Database:
 
     def has_data_for(self, sql: str, runs: Collection[str]) -> bool:
         """False if these runs have no file that the query reads. Planning one takes longer than finding that out."""
-        stored = {table for source in self.manifest.sources.values() if source.run in runs for table in source.tables}
-        return not stored.isdisjoint(tables_behind(sql))
+        inputs = inputs_of(re.findall(r"\w+", sql.lower()), packaged_views())
+        return not inputs.isdisjoint(contents_of(s for s in self.manifest.sources.values() if s.run in runs))
 
     def require_run(self, run: str) -> None:
         if run not in self.manifest.runs and run not in (runs := self.store.read().runs):

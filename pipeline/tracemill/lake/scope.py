@@ -1,7 +1,7 @@
 """The part of a lake that a connection sees."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,6 +9,9 @@ from tracemill.lake.checksums import Checksum
 from tracemill.lake.manifest import ComparisonRecord, Manifest, RunRecord, SourceRecord, digest
 from tracemill.lake.sources import visible_sources
 from tracemill.lake.views import Unit
+
+# Those that have the role `device` in stg_spans.
+DEVICE_CATEGORIES = frozenset({"kernel", "Kernel", "gpu_memcpy", "Memcpy", "gpu_memset", "Memset", "mtia_ccp_events"})
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,8 @@ class Scope:
 
     @cached_property
     def contents(self) -> set[str]:
-        """The names of its tables and formats."""
-        return {*self.files, *(source.format for source, _ in self.sources if source.format)}
+        """The names of its tables and formats, and `device work` if it may have any."""
+        return contents_of(source for source, _ in self.sources) | self.files.keys()
 
     @cached_property
     def versions(self) -> dict[Unit, dict[str, str]]:
@@ -82,3 +85,13 @@ class Scope:
             return self
         sources = [(source, folder) for source, folder in self.sources if source.run in kept]
         return Scope({name: run for name, run in self.runs.items() if name in kept}, sources, comparisons)
+
+
+def contents_of(sources: Iterable[SourceRecord]) -> set[str]:
+    contents = set()
+    for source in sources:
+        contents |= {*source.tables, source.format or ""}
+        categories = source.properties.get("span_categories", DEVICE_CATEGORIES)
+        if "trace_events" in source.tables and not DEVICE_CATEGORIES.isdisjoint(categories):
+            contents.add("device work")
+    return contents

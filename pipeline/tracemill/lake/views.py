@@ -3,7 +3,7 @@
 A file opens with a comment: what one row is, a blank comment line, then a `column  description` line per column.
 Views named `stg_*` are private, and need no column lines. A last line such as `Stored per source.` says that each
 source's rows depend on that source alone, and that they are worth keeping as a derived table. One such as
-`Only of the format qaic_trace.` says that it has no rows without such a source.
+`Only with qaic_trace.` says that it has no rows without a source of that format; `Only with device work.` likewise.
 """
 
 import re
@@ -23,7 +23,7 @@ _CREATE = re.compile(r"\s*CREATE\s+(?:OR\s+REPLACE\s+)?VIEW\s+\S+\s+AS\s+", re.I
 _ENDING = re.compile(r";(?:\s|--[^\n']*)*\Z")
 _COLUMN_LINE = re.compile(r"([a-z0-9_]+) {2,}(\S.*)")
 _STORED_LINE = re.compile(r"Stored per (source|run|comparison)\.")
-_FORMAT_LINE = re.compile(r"Only of the format (\w+)\.")
+_CONDITION_LINE = re.compile(r"Only with (\w+|device work)\.")
 _COMMENT_OR_TEXT = re.compile(r"--[^\n]*|'[^']*'")
 _RELATION = re.compile(r"(?:\b(?:from|join)\s+|,\s*(?=stg_)|\b(?=rule_))(\w+)")
 _SUBQUERY = re.compile(r"\b(\w+) as (?:not )?(?:materialized )?\(")
@@ -39,7 +39,7 @@ class View:
     query: str
     columns: dict[str, str] = field(default_factory=dict)
     stored_per: Unit | None = None
-    only_format: str | None = None
+    only_with: str | None = None
     # The file, if it is one of the user's.
     path: str | None = None
     # What the parser found in it. The package's own SQL has a fixed style, and needs no parser.
@@ -86,12 +86,12 @@ def parse_view(name: str, topic: str, text: str, path: str | None = None) -> Vie
     head = _HEAD.match(text)[0]  # type: ignore[index]
     prose: list[str] = []
     columns: dict[str, str] = {}
-    stored_per = only_format = None
+    stored_per = only_with = None
     for line in (line.strip()[3:] for line in head.splitlines()):
         if stored := _STORED_LINE.fullmatch(line):
             stored_per = cast(Unit, stored[1])
-        elif format_line := _FORMAT_LINE.fullmatch(line):
-            only_format = format_line[1]
+        elif condition := _CONDITION_LINE.fullmatch(line):
+            only_with = condition[1]
         elif column := _COLUMN_LINE.fullmatch(line):
             columns[column[1]] = column[2]
         elif columns:
@@ -100,4 +100,4 @@ def parse_view(name: str, topic: str, text: str, path: str | None = None) -> Vie
             prose.append(line)
     body = text[len(head) :]
     query = _ENDING.sub("", body[create.end() :] if (create := _CREATE.match(body)) else body).strip()
-    return View(name, topic, " ".join(" ".join(prose).split()), query, columns, stored_per, only_format, path)
+    return View(name, topic, " ".join(" ".join(prose).split()), query, columns, stored_per, only_with, path)
