@@ -20,7 +20,7 @@ gloo_ranges AS (
         name AS kernel,
         name[6:] AS written_name,
         args AS range_args
-    FROM (SELECT * FROM stg_spans WHERE starts_with(name, 'gloo:') AND role IN ('annotation', 'operator')) AS spans
+    FROM (SELECT * FROM stg_spans WHERE starts_with(name, 'gloo:') AND (role IN ('annotation', 'operator')) IS TRUE) AS spans
     ASOF LEFT JOIN stg_step_markers AS markers
         ON markers.source_id = spans.source_id AND spans.start_ns >= markers.start_ns
 ),

@@ -8,7 +8,7 @@ spans AS MATERIALIZED (
     FROM (SELECT *, pid AS launch_pid, tid AS launch_tid FROM stg_spans)
     LEFT JOIN stg_autograd_threads USING (source_id, launch_pid, launch_tid)
     ANTI JOIN stg_step_markers USING (source_id, event_id)
-    WHERE role IN ('operator', 'annotation', 'other') AND dur_ns > 0 AND NOT starts_with(name, 'ProfilerStep#')
+    WHERE (role IN ('operator', 'annotation', 'other')) IS TRUE AND dur_ns > 0 AND NOT starts_with(name, 'ProfilerStep#')
 ),
 -- Threads are numbered, since these rows are sorted three times.
 threads AS MATERIALIZED (

@@ -8,7 +8,7 @@ loading AS (
     FROM stg_spans
     WHERE regexp_matches(name,
             '^enumerate\(Data|^\W*data[_ ]?(load|fetch)|dataloader\W?_*next|^(load|get|next|fetch)[_ ]?(data|batch)', 'i')
-        AND role IN ('annotation', 'operator', 'other')
+        AND (role IN ('annotation', 'operator', 'other')) IS TRUE
 ),
 -- Each kind of event sets one column, which is carried forward. An event that sets none only splits a segment.
 moments AS (

@@ -6,7 +6,7 @@ CREATE VIEW stg_autograd_threads AS
 WITH names AS (
     SELECT run, source_id, pid, tid, name, any_value(role) AS role, parent_id IS NULL AS is_root, count(*) AS calls
     FROM stg_spans
-    WHERE role IN ('operator', 'annotation', 'python', 'runtime')
+    WHERE (role IN ('operator', 'annotation', 'python', 'runtime')) IS TRUE
     GROUP BY run, source_id, pid, tid, name, category, is_root
 ),
 threads AS MATERIALIZED (

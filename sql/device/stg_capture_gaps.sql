@@ -23,7 +23,7 @@ launches AS (
     SELECT
         *,
         sum(contains(name, 'BeginCapture')::INTEGER - contains(name, 'EndCapture')::INTEGER)
-            OVER (PARTITION BY run, source_id ORDER BY start_ns, event_id) <= 0 AND NOT contains(name, 'Capture') AS runs_work
+            OVER (PARTITION BY source_id ORDER BY start_ns, event_id) <= 0 AND NOT contains(name, 'Capture') AS runs_work
     FROM calls
 ),
 -- A runtime launch can contain a driver launch, and the kernel refers to only one of the two.

@@ -14,13 +14,13 @@ traces AS (
 ),
 launches AS MATERIALIZED (SELECT * FROM stg_launches),
 launchers AS (
-    SELECT run, source_id, event_id AS launch_parent_id, true AS is_launched_to_communicate
+    SELECT source_id, event_id AS launch_parent_id, true AS is_launched_to_communicate
     FROM raw_trace_events
-    WHERE rule_is_launcher(name) AND ph IN ('X', 'B')
+    WHERE rule_is_launcher(name) AND (ph IN ('X', 'B')) IS TRUE
 )
 SELECT
     spans.* EXCLUDE (role, args), own_name, acts_as,
-    launches.* EXCLUDE (run, source_id, correlation),
+    launches.* EXCLUDE (source_id, correlation),
     coalesce(only_device, pid) AS device,
     -- ONNX Runtime gives all its kernels one thread.
     if(tid = '-1', coalesce(spans.args ->> 'stream', tid), replace(tid, 'stream ', '')) AS stream,
@@ -40,8 +40,8 @@ FROM stg_spans AS spans
 LEFT JOIN names USING (run, name)
 LEFT JOIN traces USING (source_id)
 LEFT JOIN (SELECT source_id, min(correlation) AS first_correlation FROM launches GROUP BY ALL) USING (source_id)
-LEFT JOIN launches USING (run, source_id, correlation)
-LEFT JOIN launchers USING (run, source_id, launch_parent_id)
+LEFT JOIN launches USING (source_id, correlation)
+LEFT JOIN launchers USING (source_id, launch_parent_id)
 WHERE role = 'device' AND named_family IS DISTINCT FROM 'wait'
     -- ts 0 with dur 0 means that it was never timed.
     AND NOT (dur_ns = 0 AND start_ns = base_ns);

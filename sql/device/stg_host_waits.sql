@@ -6,7 +6,7 @@ CREATE VIEW stg_host_waits AS
 WITH swept AS MATERIALIZED (
     SELECT
         run, source_id, since_ns, start_ns, end_ns, kind, launch_ns, launch_pid, launch_tid,
-        coalesce(max(end_ns) OVER (PARTITION BY run, source_id, since_ns ORDER BY start_ns, event_id
+        coalesce(max(end_ns) OVER (PARTITION BY source_id, since_ns ORDER BY start_ns, event_id
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), since_ns) AS idle_from_ns,
         if(issued_ns IS NULL, NULL, least(issued_ns, start_ns)) AS launched_ns
     FROM stg_steady_work
@@ -26,7 +26,7 @@ calls AS MATERIALIZED (
     SELECT run, source_id, pid, tid, parent_id, name, start_ns, end_ns, dur_ns,
         role = 'runtime' AND regexp_matches(name, 'Synchronize|^(cuda|hip)Memcpy(WithStream|DtoH)?$') AS is_sync
     FROM stg_spans
-    WHERE role IN ('operator', 'runtime') AND (dur_ns >= 1_000_000 OR is_sync) AND NOT starts_with(name, 'ProfilerStep#')
+    WHERE (role IN ('operator', 'runtime')) IS TRUE AND (dur_ns >= 1_000_000 OR is_sync) AND NOT starts_with(name, 'ProfilerStep#')
 ),
 -- One row per moment at which something changes on a thread. Each kind fills a column, which is carried forward.
 moments AS (
@@ -59,7 +59,7 @@ pieces AS (
         last_value(call IGNORE NULLS) OVER in_order AS open_call,
         last_value(sync IGNORE NULLS) OVER in_order AS last_sync
     FROM moments
-    WINDOW in_order AS (PARTITION BY run, source_id, pid, tid ORDER BY at_ns ROWS UNBOUNDED PRECEDING)
+    WINDOW in_order AS (PARTITION BY source_id, pid, tid ORDER BY at_ns ROWS UNBOUNDED PRECEDING)
 ),
 causes AS (
     SELECT

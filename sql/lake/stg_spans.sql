@@ -4,7 +4,8 @@ CREATE VIEW stg_spans AS
 SELECT
     run, source_id, rank, event_id, parent_id, correlation, category, name, pid, tid, args,
     ts_ns AS start_ns, dur_ns, ts_ns + dur_ns AS end_ns,
-    -- This depends on a single column, so that DuckDB evaluates the filter once per distinct value.
+    -- This depends on a single column, so that DuckDB evaluates a filter on it in the scan, once per distinct value. It
+    -- does that for a list only if it is written (role IN (...)) IS TRUE.
     CASE
         WHEN category IN ('cpu_op', 'Operator', 'Node') THEN 'operator'
         WHEN category IN ('cuda_runtime', 'cuda_driver', 'Runtime', 'mtia_runtime', 'xpu_runtime', 'xpu_driver',
@@ -20,7 +21,7 @@ SELECT
     END AS role
 FROM raw_trace_events
 -- Beyond 30 days, or these times, sums and differences could overflow. The reader reports such spans.
-WHERE ph IN ('X', 'B') AND dur_ns BETWEEN 0 AND 2_592_000_000_000_000
+WHERE (ph IN ('X', 'B')) IS TRUE AND dur_ns BETWEEN 0 AND 2_592_000_000_000_000
     AND ts_ns BETWEEN -(1::BIGINT << 59) AND 1::BIGINT << 62
     AND (NOT getvariable('has_onnx_runtime') OR category IS DISTINCT FROM 'Session'
         OR regexp_matches(name, '^(session_initialization|model_loading)') IS NOT TRUE);
