@@ -17,7 +17,7 @@ WITH work AS MATERIALIZED (
 described AS MATERIALIZED (
     SELECT source_id, event_id, name, pid, tid, start_ns, end_ns, args
     FROM stg_spans
-    WHERE regexp_matches(name, '^(record_param_comms$|[nxh]ccl:[^:])') AND (role IN ('operator', 'annotation')) IS TRUE
+    WHERE regexp_extract(name, '^(record_param_comms$|[nxh]ccl:[^:])') <> '' AND (role IN ('operator', 'annotation')) IS TRUE
 ),
 -- Each operator, with the next kernel that its thread launched.
 operators AS MATERIALIZED (

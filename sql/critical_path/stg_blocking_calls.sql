@@ -12,7 +12,8 @@ syncs AS (
     SELECT run, source_id, pid AS launch_pid, tid AS launch_tid, start_ns, end_ns, coalesce(queue, '') AS queue
     FROM stg_spans
     LEFT JOIN recorded USING (source_id, correlation)
-    WHERE role = 'runtime' AND regexp_matches(name, '(?i:synchronize)|^(cuda|hip)(Free|Memcpy(WithStream|[HD]to[HD])?)$')
+    WHERE role = 'runtime'
+        AND regexp_extract(name, '(?i:synchronize)|^(cuda|hip)(Free|Memcpy(WithStream|[HD]to[HD])?)$') <> ''
 ),
 ends AS (
     SELECT source_id, event_id, end_ns, '' AS queue FROM stg_launched_work WHERE dur_ns > 0

@@ -6,8 +6,8 @@ WITH turns AS MATERIALIZED (SELECT * FROM stg_path_turns),
 loading AS (
     SELECT source_id, pid, tid, start_ns, end_ns, name
     FROM stg_spans
-    WHERE regexp_matches(name,
-            '^enumerate\(Data|^\W*data[_ ]?(load|fetch)|dataloader\W?_*next|^(load|get|next|fetch)[_ ]?(data|batch)', 'i')
+    WHERE regexp_extract(name,
+            '^enumerate\(Data|^\W*data[_ ]?(load|fetch)|dataloader\W?_*next|^(load|get|next|fetch)[_ ]?(data|batch)', 0, 'i') <> ''
         AND (role IN ('annotation', 'operator', 'other')) IS TRUE
 ),
 -- Each kind of event sets one column, which is carried forward. An event that sets none only splits a segment.

@@ -9,7 +9,7 @@ calls AS MATERIALIZED (
     SELECT run, source_id, event_id, parent_id, correlation, name, start_ns
     FROM stg_spans
     WHERE role = 'runtime' AND correlation IS NOT NULL
-        AND regexp_matches(name, 'Launch\w*Kernel|Kernel\w*Launch|GraphLaunch|Stream(Begin|End)Capture')
+        AND regexp_extract(name, 'Launch\w*Kernel|Kernel\w*Launch|GraphLaunch|Stream(Begin|End)Capture') <> ''
 ),
 pieces AS (
     SELECT
@@ -19,20 +19,19 @@ pieces AS (
     GROUP BY ALL
 ),
 -- A launch into a graph that is being captured runs nothing.
-launches AS (
-    SELECT
-        *,
-        sum(contains(name, 'BeginCapture')::INTEGER - contains(name, 'EndCapture')::INTEGER)
-            OVER (PARTITION BY source_id ORDER BY start_ns, event_id) <= 0 AND NOT contains(name, 'Capture') AS runs_work
-    FROM calls
+captured AS (
+    SELECT source_id, event_id
+    FROM calls SEMI JOIN (SELECT source_id FROM calls WHERE contains(name, 'Capture')) USING (source_id)
+    QUALIFY contains(name, 'Capture') OR sum(contains(name, 'BeginCapture')::INTEGER - contains(name, 'EndCapture')::INTEGER)
+        OVER (PARTITION BY source_id ORDER BY start_ns, event_id) > 0
 ),
+launches AS (SELECT * FROM calls ANTI JOIN captured USING (source_id, event_id)),
 -- A runtime launch can contain a driver launch, and the kernel refers to only one of the two.
 outermost AS (
     SELECT launches.run, launches.source_id, bool_or(ran.correlation IS NOT NULL) AS has_work
     FROM launches
     LEFT JOIN (SELECT DISTINCT source_id, correlation FROM work) AS ran USING (source_id, correlation)
     LEFT JOIN calls AS outer_call ON outer_call.source_id = launches.source_id AND outer_call.event_id = launches.parent_id
-    WHERE runs_work
     GROUP BY launches.run, launches.source_id, coalesce(outer_call.correlation, launches.correlation)
 )
 SELECT *

@@ -22,11 +22,13 @@ totals AS (
     )
     GROUP BY ALL
 ),
-calls AS MATERIALIZED (
-    SELECT run, source_id, pid, tid, parent_id, name, start_ns, end_ns, dur_ns,
-        role = 'runtime' AND regexp_matches(name, 'Synchronize|^(cuda|hip)Memcpy(WithStream|DtoH)?$') AS is_sync
-    FROM stg_spans
-    WHERE (role IN ('operator', 'runtime')) IS TRUE AND (dur_ns >= 1_000_000 OR is_sync) AND NOT starts_with(name, 'ProfilerStep#')
+calls AS NOT MATERIALIZED (
+    SELECT * FROM stg_spans WHERE (role IN ('operator', 'runtime')) IS TRUE AND NOT starts_with(name, 'ProfilerStep#')
+),
+syncs AS MATERIALIZED (
+    SELECT run, source_id, pid, tid, parent_id, name, start_ns, end_ns
+    FROM calls
+    WHERE role = 'runtime' AND regexp_extract(name, 'Synchronize|^(cuda|hip)Memcpy(WithStream|DtoH)?$') <> ''
 ),
 -- One row per moment at which something changes on a thread. Each kind fills a column, which is carried forward.
 moments AS (
@@ -44,12 +46,14 @@ moments AS (
         max({until_ns: end_ns, name: name}) OVER (PARTITION BY source_id, pid, tid ORDER BY at_ns) AS call
     FROM (SELECT *, unnest([start_ns, end_ns]) AS at_ns FROM calls WHERE dur_ns >= 1_000_000)
     UNION ALL BY NAME
-    SELECT calls.run, calls.source_id, calls.pid, calls.tid, start_ns AS at_ns, {until_ns: end_ns, name: calls.name
-        || coalesce(' in ' || replace(parents.name, '_local_scalar_dense', 'item'), '')} AS sync
-    FROM calls
-    LEFT JOIN (SELECT source_id, event_id, name FROM stg_spans WHERE role = 'operator' AND name NOT LIKE 'ProfilerStep#%')
-        AS parents ON parents.source_id = calls.source_id AND parents.event_id = calls.parent_id
-    WHERE is_sync
+    SELECT run, source_id, pid, tid, start_ns AS at_ns,
+        {until_ns: end_ns, name: name || coalesce(' in ' || replace(parent, '_local_scalar_dense', 'item'), '')} AS sync
+    FROM syncs
+    LEFT JOIN (
+        SELECT source_id, event_id AS parent_id, name AS parent
+        FROM calls SEMI JOIN syncs ON syncs.source_id = calls.source_id AND syncs.parent_id = calls.event_id
+        WHERE role = 'operator'
+    ) USING (source_id, parent_id)
 ),
 pieces AS (
     SELECT

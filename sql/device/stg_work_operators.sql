@@ -20,16 +20,22 @@ operators AS (
     FROM stg_spans JOIN ancestors USING (source_id, event_id)
     WHERE role = 'operator' AND NOT starts_with(name, 'ProfilerStep#')
 ),
+modules AS MATERIALIZED (SELECT * FROM stg_innermost_ranges WHERE kind = 'module'),
+in_modules AS (
+    SELECT work.source_id, event_id, modules.name[12:] AS module
+    FROM (SELECT * FROM stg_launched_work SEMI JOIN modules USING (source_id)) AS work
+    ASOF JOIN modules ON modules.source_id = work.source_id AND modules.pid = launch_pid AND modules.tid = launch_tid
+        AND launch_ns >= modules.at_ns
+    WHERE launch_ns < modules.until_ns
+),
 work AS (
     SELECT
         work.run, work.source_id, work.event_id, launch_parent_id,
         if(work.tid = '-1', regexp_replace(args ->> 'parent_name', '_kernel_time$', ''), args ->> 'Operator name')
             AS node,
-        if(launch_ns < modules.until_ns, modules.name[12:], NULL) AS module
+        module
     FROM stg_launched_work AS work
-    ASOF LEFT JOIN (SELECT * FROM stg_innermost_ranges WHERE kind = 'module') AS modules
-        ON modules.source_id = work.source_id AND modules.pid = launch_pid AND modules.tid = launch_tid
-        AND launch_ns >= modules.at_ns
+    LEFT JOIN in_modules USING (source_id, event_id)
 )
 SELECT
     run, source_id, event_id, operator_id, coalesce(operator, node) AS operator, module,

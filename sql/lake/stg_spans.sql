@@ -5,7 +5,7 @@ SELECT
     run, source_id, rank, event_id, parent_id, correlation, category, name, pid, tid, args,
     ts_ns AS start_ns, dur_ns, ts_ns + dur_ns AS end_ns,
     -- This depends on a single column, so that DuckDB evaluates a filter on it in the scan, once per distinct value. It
-    -- does that for a list only if it is written (role IN (...)) IS TRUE.
+    -- does that for a list only as (role IN (...)) IS TRUE, and for a pattern only as regexp_extract(...) <> ''.
     CASE
         WHEN category IN ('cpu_op', 'Operator', 'Node') THEN 'operator'
         WHEN category IN ('cuda_runtime', 'cuda_driver', 'Runtime', 'mtia_runtime', 'xpu_runtime', 'xpu_driver',

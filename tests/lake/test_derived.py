@@ -187,7 +187,7 @@ def test_workers_compute_the_tables_of_each_source(dumps, load, lake_path, monke
     lake = load(dumps)
     monkeypatch.setattr(precomputing, "_SMALLEST_BATCH_BYTES", 1)
 
-    precomputing.precompute(lake.database, jobs=2)
+    precomputing.precompute(lake.database, jobs=3)
 
     assert len(list(lake_path.glob("derived/stg_device_totals-*/*.parquet"))) == 2
     monkeypatch.delattr(deriving.Deriver, "_prepared")

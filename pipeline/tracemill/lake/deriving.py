@@ -26,7 +26,7 @@ from tracemill.lake.workbench import Workbench
 BATCH_BYTES = 600_000_000
 
 # DuckDB plans a query on one thread, so a second query fills the idle time. More were no faster.
-_QUERIES_AT_ONCE = 2
+QUERIES_AT_ONCE = 2
 _KEY_COLUMNS = {"source": "source_id", "run": "run", "comparison": "comparison_id"}
 
 
@@ -96,7 +96,8 @@ class Deriver:
         order = TopologicalSorter(needs)
         order.prepare()
         running: dict[Future[None], str] = {}
-        with ThreadPoolExecutor(1 if self._threads == 1 else _QUERIES_AT_ONCE) as pool:
+        pool = ThreadPoolExecutor(1 if self._threads == 1 else QUERIES_AT_ONCE)
+        try:
             while (ready := order.get_ready()) or running:
                 for view in map(named.__getitem__, ready):
                     assert view.stored_per
@@ -108,6 +109,8 @@ class Deriver:
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     future.result()
                     order.done(running.pop(future))
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def _prepared(self, view: View, scope: Scope, lookup: Lookup) -> Callable[[], None]:
         """A call that stores the view's rows for this scope. Any thread may make it, until another scope is bound."""

@@ -8,12 +8,12 @@ import duckdb
 
 from tracemill.errors import LakeError, TracemillError
 from tracemill.execution.choice import choose_executor, cores_per_task
-from tracemill.execution.workers import InProcess, Processes
+from tracemill.execution.workers import Processes
 from tracemill.lake.binding import Definitions
 from tracemill.lake.catalog import Views
 from tracemill.lake.checksums import Verifier
 from tracemill.lake.database import Database
-from tracemill.lake.deriving import BATCH_BYTES, Deriver, batches_of
+from tracemill.lake.deriving import BATCH_BYTES, QUERIES_AT_ONCE, Deriver, batches_of
 from tracemill.lake.pruning import pruned
 from tracemill.lake.scope import Scope
 from tracemill.lake.views import View
@@ -57,7 +57,9 @@ def _share_out(database: Database, views: list[View], jobs: int | None, schedule
     # A cluster's size is not known, so it gets small tasks.
     share = 1.1 * total / executor.count if isinstance(executor, Processes) else 0
     batches = list(batches_of(scope, "source", names, min(max(int(share), _SMALLEST_BATCH_BYTES), BATCH_BYTES)))
-    if scheduler is None and (isinstance(executor, InProcess) or len(batches) == 1):
+    # This process fills a few cores by itself, and would plan the queries once where each worker plans them again.
+    is_as_fast_here = isinstance(executor, Processes) and executor.count <= QUERIES_AT_ONCE and total <= BATCH_BYTES
+    if scheduler is None and (is_as_fast_here or len(batches) == 1):
         return
     limit, threads = database.memory_limit, cores_per_task(executor, len(batches))
     tasks = [

@@ -13,6 +13,8 @@ from tracemill.lake.script import variables
 
 # With Python's own, this keeps a process under 1 GB. What does not fit spills to disk.
 _USUAL_MEMORY_BYTES = 700_000_000
+# Quick to write: a small dictionary is soon given up on a column of times.
+_FILE_OPTIONS = "FORMAT parquet, COMPRESSION lz4_raw, DICTIONARY_SIZE_LIMIT 2048, WRITE_BLOOM_FILTER false"
 
 
 class Workbench:
@@ -29,7 +31,7 @@ class Workbench:
 
     def write(self, query: str, scope: Scope, path: Path) -> None:
         """Store the rows of a query over what is bound for this scope. Threads may do so at the same time."""
-        copy = f"COPY ({query}) TO {sql_text(str(path))} (FORMAT parquet, COMPRESSION lz4_raw)"
+        copy = f"COPY ({query}) TO {sql_text(str(path))} ({_FILE_OPTIONS})"
         with self._connection.session() as session:
             session.execute("\n".join(variables(scope)))
             try:
