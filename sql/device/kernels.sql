@@ -22,6 +22,7 @@
 -- annotation    The innermost record_function range around the launch, other than a step, module or nccl range. For a
 --               backward kernel outside any such range, the range that called backward.
 -- module        The innermost module around the launch: Linear_3 from with_stack, or a path from tracemill.capture.
+-- Stored per source.
 CREATE VIEW kernels AS
 WITH ranges AS (SELECT * FROM stg_innermost_ranges WHERE kind = 'annotation'),
 work AS (

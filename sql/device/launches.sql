@@ -15,6 +15,7 @@
 -- delay_ns       The time from the end of the call to the start of the work; 0 if the work began first.
 -- queue_depth    How many kernels, copies and fills were queued on the stream just after this launch, including this
 --                one.
+-- Stored per source.
 CREATE VIEW launches AS
 WITH edges AS (
     SELECT *, unnest([launch_ns, greatest(start_ns, launch_ns)]) AS at_ns, unnest([1, -1]) AS change

@@ -1,5 +1,6 @@
 """Derived tables never change an answer. `lake.connection` uses none, so it gives the answers to hold them against."""
 
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from polars.testing import assert_frame_equal
 import tracemill
 from builders import rows, span, write_trace
 from tracemill.lake import binding, catalog, database, deriving, precomputing
+from tracemill.lake.scope import DEVICE_CATEGORIES
 
 SAMPLES = Path(__file__).parents[2] / "sample_traces"
 PAIRS = [("distilgpt2_fp32", "distilgpt2_fault"), ("etdump_fp32", "etdump_int8")]
@@ -222,3 +224,19 @@ def test_many_small_files_are_read_once_and_give_the_same_rows(dumps, load):
     assert rows(lake, "SELECT busy_ns FROM device_time ORDER BY 1") == [(length * 1000,) for length in lengths]
     tracemill.ingest(trace(dumps.parent / "late.json", length=99), lake.path)
     assert rows(lake, "SELECT max(busy_ns), count(*) FROM device_time") == [(99_000, len(lengths) + 1)]
+
+
+def test_device_work_is_expected_of_just_the_categories_that_have_that_role(dumps, load):
+    words = {*re.findall(r"'(\w+)'", catalog.packaged_views()["stg_spans"].query), *DEVICE_CATEGORIES}
+    lake = load(write_trace(dumps / "a.json", [span("x", 5, 10, word) for word in words]))
+
+    assert set(lake.sql("SELECT category FROM stg_spans WHERE role = 'device'")["category"]) == DEVICE_CATEGORIES
+
+
+def test_views_that_need_device_work_have_no_rows_without_it_and_are_not_computed(load, lake_path):
+    lake = load(SAMPLES / "gloo_2rank")
+    lake.precompute()
+
+    assert not list(lake_path.glob("derived/stg_host_waits-*"))
+    for view in (view for view in catalog.packaged_views().values() if view.only_with):
+        assert rows(lake, f"SELECT count(*) FROM {view.name}") == [(0,)], view.name

@@ -96,7 +96,9 @@ class Deriver:
         order = TopologicalSorter(needs)
         order.prepare()
         running: dict[Future[None], str] = {}
-        pool = ThreadPoolExecutor(1 if self._threads == 1 else QUERIES_AT_ONCE)
+        # Two queries over a huge file would make each other spill.
+        is_huge = any(source.size_bytes > BATCH_BYTES for source, _ in scope.sources)
+        pool = ThreadPoolExecutor(1 if is_huge or self._threads == 1 else QUERIES_AT_ONCE)
         try:
             while (ready := order.get_ready()) or running:
                 for view in map(named.__getitem__, ready):
