@@ -16,6 +16,8 @@ import pytest
 
 import tracemill
 from builders import SAMPLES, rows
+from tracemill.errors import BadInputError
+from tracemill.storage import zips
 
 resource = pytest.importorskip("resource")
 
@@ -58,12 +60,15 @@ def view(shape, kind=b"tensor_v2", more=b""):
     return b"ctorch._utils\n_rebuild_%s\n(%sK\0(%st(%st%stR" % (kind, storage, sizes, strides, more)
 
 
-def repeated_member(count):
+def repeated_member(count, is_zip64=False):
     """A zip whose index lists its one member many times."""
     one = zipped({"a": b""})
     start, end = one.index(b"PK\1\2"), one.index(b"PK\5\6")
     index = one[start:end] * count
-    return one[:start] + index + struct.pack("<4s4H2IH", b"PK\5\6", 0, 0, 0xFFFF, 0xFFFF, len(index), start, 0)
+    end_64 = struct.pack("<4sQ2H2I4Q", b"PK\6\6", 44, 45, 45, 0, 0, count, count, len(index), start)
+    end_64 += struct.pack("<4sIQI", b"PK\6\7", 0, start + len(index), 1)
+    end = struct.pack("<4s4H2IH", b"PK\5\6", 0, 0, 0xFFFF, 0xFFFF, 2**32 - 1 if is_zip64 else len(index), start, 0)
+    return one[:start] + index + end_64 * is_zip64 + end
 
 
 def etdump_naming(name):
@@ -194,3 +199,13 @@ def test_a_configuration_past_its_limit_is_not_recognised(lake):
 @pytest.mark.parametrize("name", LARGE)
 def test_a_large_event_within_the_limits_is_read(lake, name):
     assert rows(lake, f"SELECT count(*) FROM events WHERE run = '{name}'") == [(3,)]
+
+
+@pytest.mark.parametrize("is_zip64", [False, True])
+def test_too_many_members_are_refused_before_the_index_is_parsed(monkeypatch, is_zip64):
+    monkeypatch.setattr(zips, "MAX_MEMBERS", 100)
+    assert len(zips.indexed(io.BytesIO(repeated_member(100, is_zip64))).infolist()) == 100
+
+    monkeypatch.delattr(zips, "ZipFile")
+    with pytest.raises(BadInputError, match="limit of 100 members"):
+        zips.indexed(io.BytesIO(repeated_member(101, is_zip64)))

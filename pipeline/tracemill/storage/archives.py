@@ -9,15 +9,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import PurePath
 from typing import IO, Any
-from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipInfo
 
 from tracemill.errors import BadInputError
 from tracemill.storage.compression import CutOffError, check_expansion, compression_of
 from tracemill.storage.files import BLOCK_BYTES, HEAD_BYTES, InputFile, Probe
 from tracemill.storage.members import ZIP_HEADER, ZIP_MAGIC, Member, TarMember, ZipMember, inflater_of
 from tracemill.storage.streams import Inflater, open_range, read_at
+from tracemill.storage.zips import MAX_MEMBERS, check_count, indexed
 
-MAX_MEMBERS = 1_000_000
 MAX_TAR_HEADER_BYTES = 1 << 20
 
 _ENCRYPTED, _SIZES_FOLLOW, _UTF8_NAME = 0x1, 0x8, 0x800
@@ -35,13 +35,8 @@ class Contents:
 
     def path_of(self, name: str) -> PurePath:
         """Whatever its name, a member lies below its archive."""
-        _check_count(len(self.members) + len(self.unreadable) + len(self.links) + 1)
+        check_count(len(self.members) + len(self.unreadable) + len(self.links) + 1)
         return self.archive.path / (posixpath.normpath("/" + name.replace("\\", "/")).lstrip("/") or "_")
-
-
-def _check_count(members: int) -> None:
-    if members > MAX_MEMBERS:
-        raise BadInputError(f"it has more than the limit of {MAX_MEMBERS:,} members")
 
 
 def is_tar(probe: Probe) -> bool:
@@ -127,7 +122,7 @@ def _list_tar(stream: IO[bytes], contents: Contents, *, is_gzipped: bool) -> Non
 def _list_zip(stored: IO[bytes], contents: Contents) -> None:
     archive = contents.archive
     try:
-        with ZipFile(stored) as zip_:
+        with indexed(stored) as zip_:
             infos = zip_.infolist()
         # In a zip that is cut off, the index that is found may be that of a member.
         is_indexed = any(info.header_offset == 0 for info in infos)
@@ -135,7 +130,7 @@ def _list_zip(stored: IO[bytes], contents: Contents) -> None:
         is_indexed = False
     if not is_indexed:
         infos, contents.damage = _salvage_zip(stored, archive.size), "it is cut off, or its index is damaged"
-    _check_count(len(infos))
+    check_count(len(infos))
     check_expansion(archive.size, sum(info.file_size for info in infos))
     for info in infos:
         if info.filename.endswith(("/", "\\")):

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePath
 from typing import IO, ClassVar
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile
 
 from tracemill.errors import BadInputError
 from tracemill.storage.compression import CutOffError as CutOffError
 from tracemill.storage.compression import compression_of, decompressed
 from tracemill.storage.text import as_utf8
+from tracemill.storage.zips import indexed
 
 BLOCK_BYTES = 1 << 20
 HEAD_BYTES = 1 << 14
@@ -134,7 +135,7 @@ class Probe:
     def zip_members(self) -> list[str]:
         """The names inside a zip file; empty for any other file."""
         if self.head.startswith(b"PK"):
-            with suppress(BadZipFile, NotImplementedError, ValueError), self.file.open() as file, ZipFile(file) as zip_:
+            with suppress(BadZipFile, NotImplementedError, ValueError), self.file.open() as file, indexed(file) as zip_:
                 return zip_.namelist()
         return []
 

@@ -10,7 +10,7 @@ from zipfile import BadZipFile, ZipFile
 from tracemill.errors import BadInputError
 from tracemill.lake.values import Quantisation
 from tracemill.storage.files import MAX_DOCUMENT_BYTES, InputFile
-from tracemill.storage.zips import open_member
+from tracemill.storage.zips import indexed, open_member
 
 _GRAPH = "edge_dialect_exported_program"
 _ZIP_ERRORS = (BadZipFile, EOFError, OSError, RuntimeError, zlib.error)
@@ -60,7 +60,7 @@ def is_quantising(kind: str) -> bool:
 
 def read_methods(file: InputFile) -> list[Method]:
     try:
-        with file.open() as stream, ZipFile(stream) as archive:
+        with file.open() as stream, indexed(stream) as archive:
             if "ETRECORD_V0" not in archive.namelist():
                 raise BadInputError("it is not an ETRecord: the zip has no member ETRECORD_V0")
             return _methods(archive)
