@@ -10,7 +10,9 @@ demo: $(VENV)/.product
 notebooks: $(VENV)/.notebooks
 	$(BIN)/jupyter lab notebooks
 
+# The tests start many processes. Where Python writes no bytecode, each would compile the checkout again.
 test: $(VENV)/.test
+	@$(BIN)/python -m compileall -q pipeline
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
 
 lint: $(VENV)/.dev

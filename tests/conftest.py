@@ -1,3 +1,5 @@
+import gc
+import io
 import subprocess
 import sys
 
@@ -5,11 +7,14 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import tracemill
+from tracemill.cli.main import execute
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# Collections search every imported module and collected test.
+gc.set_threshold(100_000)
 
 
 @pytest.fixture
@@ -40,8 +45,25 @@ def load(lake_path):
 
 
 @pytest.fixture
-def command(tmp_path):
-    """Run the real command in `tmp_path`, where its default lake is `lake_path`."""
+def command(tmp_path, monkeypatch):
+    """Run a command line in `tmp_path`, where its default lake is `lake_path`. It shares this process's imports."""
+
+    def run(*arguments):
+        output, errors = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+        with monkeypatch.context() as patch, pytest.raises(SystemExit) as ending:
+            patch.chdir(tmp_path)
+            for name, stream in {"stdin": io.TextIOWrapper(io.BytesIO()), "stdout": output, "stderr": errors}.items():
+                patch.setattr(sys, name, stream)
+            execute([*map(str, arguments)])
+        texts = (stream.buffer.getvalue().decode() for stream in (output, errors))
+        return subprocess.CompletedProcess(arguments, ending.value.code, *texts)
+
+    return run
+
+
+@pytest.fixture
+def process(tmp_path):
+    """As `command`, in a process of its own."""
 
     def run(*arguments, **options):
         done = subprocess.run(

@@ -231,14 +231,14 @@ def test_text_stays_text_in_every_markdown_cell(query, text):
 @pytest.mark.parametrize(
     "locale", [{"PYTHONIOENCODING": "cp1252"}, {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}]
 )
-def test_pipes_get_utf8_whatever_the_locale(command, lake_path, locale):
+def test_pipes_get_utf8_whatever_the_locale(process, lake_path, locale):
     Store(lake_path).create()
     options = {"env": os.environ | locale, "encoding": "utf-8"}
 
     for format_ in ("csv", "table"):
-        assert "層é" in command("query", "SELECT '層é' AS a", "-f", format_, **options).stdout
-    assert "層é" in command("query", "FROM 層é", **options).stderr
-    assert command("--help", **options).returncode == 0
+        assert "層é" in process("query", "SELECT '層é' AS a", "-f", format_, **options).stdout
+    assert "層é" in process("query", "FROM 層é", **options).stderr
+    assert process("--help", **options).returncode == 0
 
 
 @pytest.mark.filterwarnings("error")

@@ -89,12 +89,12 @@ def test_a_closed_pipe_ends_the_command_quietly(lake_path, arguments):
         ("remove --lake missing ni", []),
     ],
 )
-def test_the_shell_completes_views_and_runs(command, dumps, load, line, names):
+def test_the_shell_completes_views_and_runs(process, dumps, load, line, names):
     write_trace(dumps / "a.json", [step(0, 0, 10)])
     load(dumps, run="night $1")
     asked = {"_TRACEMILL_COMPLETE": "complete_bash", "COMP_WORDS": f"tracemill {line}"}
 
-    done = command(env=os.environ | asked | {"COMP_CWORD": str(len(line.split()))})
+    done = process(env=os.environ | asked | {"COMP_CWORD": str(len(line.split()))})
 
     assert (done.stdout.strip().splitlines(), done.stderr) == (names, "")
 

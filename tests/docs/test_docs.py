@@ -101,14 +101,18 @@ def commands(block):
     return [(command, shown) for command, shown in found if calls(command)]
 
 
+def needs_a_shell(command):
+    unquoted = re.sub(r"""'[^']*'|"[^"$`]*\"""", "", command)
+    return not command.startswith("tracemill ") or "://" in command or re.search(r"[|&;<>$`*?{~]", unquoted)
+
+
 def run_command(command, folder):
     assert "://" not in command, f"This needs a server, so mark its block as not run: {command}"
     script = f'tracemill() {{ {shlex.quote(sys.executable)} -m tracemill "$@"; }}\n{command}'
-    unset = ("COLUMNS", "FORCE_COLOR", "TRACEMILL_LAKE")
     done = subprocess.run(
         ["bash", "-o", "pipefail", "-c", script],
         cwd=folder,
-        env={name: value for name, value in os.environ.items() if name not in unset},
+        env={name: value for name, value in os.environ.items() if name != "TRACEMILL_LAKE"},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         encoding="utf-8",
@@ -137,10 +141,12 @@ def demo_lake(tmp_path_factory):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if steps(page)], ids=page_name)
-def test_a_page_runs(page, tmp_path, monkeypatch, request):
+def test_a_page_runs(page, tmp_path, monkeypatch, request, command):
     for folder in ("sample_traces", "examples"):
         (tmp_path / folder).symlink_to(ROOT / folder)
     monkeypatch.chdir(tmp_path)
+    for name in ("COLUMNS", "FORCE_COLOR"):
+        monkeypatch.delenv(name, raising=False)
     if not re.search(r"tracemill[ .](run|ingest|capture)\b", steps(page)[0].text):
         shutil.copytree(request.getfixturevalue("demo_lake"), tmp_path / "lake")
 
@@ -155,8 +161,13 @@ def test_a_page_runs(page, tmp_path, monkeypatch, request):
                 rows = lake.sql(block.text)
             assert rows.height or page.name != "cookbook.md", f"{block.place} returns no rows"
         else:
-            for command, shown in commands(block):
-                output = run_command(command, tmp_path)
+            for typed, shown in commands(block):
+                if page.name == "README.md" or needs_a_shell(typed):
+                    output = run_command(typed, tmp_path)
+                else:
+                    done = command(*calls(typed)[0])
+                    assert done.returncode == 0, f"{typed}\n{done.stdout}{done.stderr}"
+                    output = done.stdout
                 for line in shown:
                     if line.strip() not in ("", "..."):
                         assert collapsed(line) in collapsed(output), f"{block.place}: {line!r} is not in\n{output}"

@@ -232,14 +232,14 @@ def test_a_worker_out_of_memory_keeps_the_good_copy(dumps, lake_path, monkeypatc
     assert events_by_file(lake_path) == {"a.json": 3}
 
 
-def test_a_write_that_fails_inside_a_parquet_file_keeps_the_good_copy(dumps, lake_path, command):
+def test_a_write_that_fails_inside_a_parquet_file_keeps_the_good_copy(dumps, lake_path, process):
     import resource
 
     np.save(dumps / "x.npy", np.ones(3))
     tracemill.ingest(dumps, lake_path)
     np.save(dumps / "x.npy", np.arange(500_000.0))
 
-    done = command("ingest", dumps, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6)))
+    done = process("ingest", dumps, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6)))
 
     assert done.returncode == 1 and "File too large" in " ".join(done.stderr.split())
     with tracemill.open(lake_path) as lake:

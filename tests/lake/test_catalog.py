@@ -3,9 +3,9 @@ import runpy
 import tomllib
 from pathlib import Path
 
+import duckdb
 import pytest
 
-import tracemill
 from tracemill.lake.catalog import all_views, public_views
 from tracemill.lake.store import Store
 
@@ -14,19 +14,20 @@ ROOT = Path(__file__).parent.parent.parent
 
 @pytest.fixture(scope="module")
 def empty_lake(tmp_path_factory):
+    """As stock DuckDB opens it."""
     store = Store(tmp_path_factory.mktemp("empty") / "lake")
     store.create()
-    with tracemill.open(store.root) as lake:
-        yield lake.connection
+    with duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}) as opened:
+        yield opened.execute((store.root / "views.sql").read_text("utf-8"))
 
 
 @pytest.mark.parametrize("name", public_views())
 def test_every_column_is_described_and_no_sum_is_128_bits_wide(empty_lake, name):
-    result = empty_lake.sql(f"SELECT * FROM {name}")
+    assert empty_lake.execute(f"SELECT * FROM {name}").fetchall() == []
 
-    assert result.columns == list(public_views()[name].columns)
-    assert not [kind for kind in map(str, result.types) if re.match("HUGEINT|DECIMAL", kind)]
-    assert result.fetchall() == []
+    kinds = {column: str(kind) for column, kind, *_ in empty_lake.description}
+    assert list(kinds) == list(public_views()[name].columns)
+    assert not [kind for kind in kinds.values() if re.match("HUGEINT|DECIMAL", kind)]
 
 
 def test_every_view_is_described_and_named_as_its_file():

@@ -15,7 +15,11 @@ from tracemill.lake import binding, catalog, database, deriving, precomputing
 from tracemill.lake.scope import DEVICE_CATEGORIES
 
 SAMPLES = Path(__file__).parents[2] / "sample_traces"
-PAIRS = [("distilgpt2_fp32", "distilgpt2_fault"), ("etdump_fp32", "etdump_int8")]
+PAIRS = [
+    ("distilgpt2_fp32", "distilgpt2_fault"),
+    ("etdump_fp32", "etdump_int8"),
+    ("distilbert_fp32", "distilbert_int8"),
+]
 
 
 def affected_views():
@@ -57,19 +61,31 @@ def trace(path, kernel="gemm", length=10):
     return write_trace(path, [*events, span(kernel, 5, length, "kernel")])
 
 
-def test_every_view_gives_the_same_rows_when_made_one_unit_at_a_time(copied):
-    """This fails for a view that is declared to be stored per source, and looks at other sources."""
+def change_a_source_an_option_and_comparisons(lake_path, scratch):
+    moved = shutil.copytree(SAMPLES / "synthetic_nccl_4rank", scratch / "moved")
+    min(moved.iterdir()).unlink()
+    tracemill.ingest(moved, lake_path, run="gloo_2rank", append=True)
+    tracemill.ingest(SAMPLES / "cuda_h200", lake_path, step_marker="Optimizer.step*")
+    with tracemill.open(lake_path) as lake:
+        lake.compare(*PAIRS[0], precision="int4")
+        lake.remove("distilbert_fp32")
+
+
+def test_every_view_gives_the_same_rows_when_made_in_parts_and_after_changes(copied, tmp_path):
+    """The parts expose a view that is declared to be stored per source, and looks at other sources."""
     shutil.rmtree(copied / "derived")
     with tracemill.open(copied) as lake:
         scope, deriver = lake.database.scope(), lake.database.deriver
-        ranks = [source.source_id for source, _ in scope.sources if source.rank == 1]
         parts = {
-            "source": ranks,
-            "run": ["gloo_2rank", "etdump_int8"],
-            "comparison": [scope.comparisons[0].comparison_id],
+            "source": [source.source_id for source, _ in scope.sources if source.rank == 1],
+            "run": ["synthetic_nccl_4rank", "etdump_int8"],
+            "comparison": [each.comparison_id for each in scope.comparisons if each.target == "etdump_int8"],
         }
         for view in (view for view in catalog.packaged_views().values() if view.stored_per):
             deriver.lookup(view, scope.only(view.stored_per, parts[view.stored_per]))
+            deriver.lookup(view, scope)
+
+    change_a_source_an_option_and_comparisons(copied, tmp_path)
 
     assert_same_answers(copied)
 
@@ -86,18 +102,6 @@ def test_a_second_query_computes_nothing_and_one_run_is_taken_out_of_a_batch(sam
 
     with tracemill.open(samples, runs=["gloo_2rank"]) as lake:
         assert rows(lake, "SELECT run, count(*) FROM iterations GROUP BY run") == [("gloo_2rank", 6)]
-
-
-def test_every_view_follows_a_changed_source_option_and_comparison(copied, tmp_path):
-    moved = shutil.copytree(SAMPLES / "synthetic_nccl_4rank", tmp_path / "moved")
-    min(moved.iterdir()).unlink()
-    tracemill.ingest(moved, copied, run="gloo_2rank", append=True)
-    tracemill.ingest(SAMPLES / "cuda_h200", copied, step_marker="Optimizer.step*")
-    with tracemill.open(copied) as lake:
-        lake.compare(*PAIRS[0], precision="int4")
-        lake.remove("etdump_fp32")
-
-    assert_same_answers(copied)
 
 
 def test_an_open_lake_follows_a_changed_source_and_option(dumps, load, lake_path):

@@ -9,7 +9,6 @@ import pytest
 
 import tracemill
 from builders import kernel, launch, rows, span, step, write_trace
-from tracemill.lake.catalog import public_views
 from tracemill.lake.store import Store
 
 AWKWARD_RUNS = ["it's", 'say "hi"', "a[1]*?", "20261225", "NULL", "run=x", "a/b", "..", "50%2F + é", "a\\b"]
@@ -55,15 +54,6 @@ def test_stock_duckdb_reads_a_moved_lake(moved, monkeypatch):
 
     assert connection.execute("SELECT run FROM tensors ORDER BY mean").fetchall() == [(run,) for run in AWKWARD_RUNS]
     assert connection.execute("SELECT host_ns FROM iterations").fetchall() == [(100_000,)]
-
-
-def test_every_view_of_an_empty_lake_is_empty_and_has_its_described_columns(lake_path, monkeypatch):
-    Store(lake_path).create()
-    connection = stock_duckdb(lake_path, monkeypatch)
-
-    for name, view in public_views().items():
-        assert connection.execute(f"SELECT * FROM {name}").fetchall() == []
-        assert [column[0] for column in connection.description] == list(view.columns), name
 
 
 @pytest.mark.parametrize("runs", ["20261225", ["20261225"]])

@@ -1,3 +1,5 @@
+import json
+
 import duckdb
 import pytest
 
@@ -15,11 +17,18 @@ def connection():
 
 
 def first_to_fit(connection, rules, parts):
-    def fits(rule):
-        texts = [text for part, pattern in rule.patterns.items() for text in (parts[part], pattern)]
-        return connection.execute("SELECT " + " AND ".join(["regexp_matches(?, ?, 'i')"] * len(rule.patterns)), texts)
-
-    return next((rule for rule in rules if fits(rule).fetchone()[0]), None)
+    tests = [
+        (number, parts[part], pattern) for number, rule in enumerate(rules) for part, pattern in rule.patterns.items()
+    ]
+    (first,) = connection.execute(
+        """SELECT min(number) FROM (
+            SELECT (test->>0)::INT AS number
+            FROM unnest(?::JSON::JSON[]) AS tests (test)
+            GROUP BY ALL HAVING bool_and(regexp_matches(test->>1, test->>2, 'i'))
+        )""",
+        [json.dumps(tests)],
+    ).fetchone()
+    return None if first is None else rules[first]
 
 
 def test_each_kernel_example_is_decided_by_its_own_rule(dumps, load, connection):

@@ -67,7 +67,7 @@ def test_a_bad_file_gets_its_cause_and_costs_only_itself(dumps, load):
     assert SECRET not in str(found)
 
 
-def test_no_secret_of_the_job_reaches_the_lake_or_the_terminal(dumps, command, lake_path):
+def test_no_secret_of_the_job_reaches_the_lake_or_the_terminal(dumps, process, lake_path):
     export = one_kernel()
     export.range("step", 0, 100, registered=True)
     export.add("META_DATA_CAPTURE", name="PROCESS_0:ENVIRONMENT_VARIABLE", value=f"HF_TOKEN={SECRET}")
@@ -81,7 +81,7 @@ def test_no_secret_of_the_job_reaches_the_lake_or_the_terminal(dumps, command, l
     path = export.write(dumps / "a.sqlite")
     path.write_bytes(gzip.compress(path.read_bytes()))
 
-    done = command("run", dumps)
+    done = process("run", dumps)
 
     files = [file for file in lake_path.rglob("*") if file.is_file()]
     stored = str([pq.read_table(f).to_pylist() if f.suffix == ".parquet" else f.read_bytes() for f in files])

@@ -45,12 +45,12 @@ def query(lake_path, sql):
         return rows(lake, sql)
 
 
-def test_the_example_is_read_by_workers_and_understood_by_the_views(example, dumps, command, lake_path):
+def test_the_example_is_read_by_workers_and_understood_by_the_views(example, dumps, process, lake_path):
     shutil.copy(dumps / "rank0.csv", dumps / "rank1.csv")
     with (dumps / "rank1.csv").open("a") as file:
         file.write("extra,loader,3000000,1000\ncut,ma")
 
-    assert command("ingest", dumps, "--jobs", 2).returncode == 0
+    assert process("ingest", dumps, "--jobs", 2).returncode == 0
 
     assert query(lake_path, "SELECT format, rank, status FROM sources") == [
         ("span_csv", 0, "ok"),
@@ -74,12 +74,12 @@ def test_the_example_is_read_by_workers_and_understood_by_the_views(example, dum
         (DECLARATION + "Format('odd', lambda probe: 1 / 0, 'x:y')", "ZeroDivisionError"),
     ],
 )
-def test_a_broken_plugin_is_named_once_and_costs_only_itself(example, install, dumps, command, lake_path, code, cause):
+def test_a_broken_plugin_is_named_once_and_costs_only_itself(example, install, dumps, process, lake_path, code, cause):
     install("broken", code)
     write_trace(dumps / "trace.json", [span("add", 1, 2)])
     (dumps / "notes.txt").write_text("notes")
 
-    done = command("ingest", dumps)
+    done = process("ingest", dumps)
 
     assert done.returncode == 0
     [line] = [line for line in done.stderr.splitlines() if cause in line]
@@ -88,31 +88,31 @@ def test_a_broken_plugin_is_named_once_and_costs_only_itself(example, install, d
 
 
 @pytest.mark.parametrize("fault", ["'absent:read'", "'x:y', bundle=lambda files, around: [][0]"])
-def test_a_plugin_that_breaks_on_its_files_fails_only_those(install, dumps, command, lake_path, fault):
+def test_a_plugin_that_breaks_on_its_files_fails_only_those(install, dumps, process, lake_path, fault):
     install("greedy", DECLARATION + f"Format('greedy', lambda probe: True, {fault})")
     write_trace(dumps / "a.json", [span("add", 1, 2)])
     (dumps / "b.nsys-rep").write_text("would be refused")
 
-    assert command("ingest", dumps).returncode == 1
+    assert process("ingest", dumps).returncode == 1
 
     found = query(lake_path, "SELECT format, status, message LIKE '%a bug in greedy%' FROM sources")
     assert found == [("chrome_trace", "ok", None), ("greedy", "failed", True)]
 
 
-def test_what_a_plugin_read_outlasts_it(example, dumps, command, lake_path):
-    command("ingest", dumps)
+def test_what_a_plugin_read_outlasts_it(example, dumps, process, lake_path):
+    process("ingest", dumps)
     shutil.rmtree(example)
 
-    command("ingest", dumps, "--mirror")
+    process("ingest", dumps, "--mirror")
 
     assert query(lake_path, "SELECT count(*) FROM iterations") == [(2,)]
 
 
-def test_unreadable_metadata_costs_only_the_plugins(install, dumps, command):
+def test_unreadable_metadata_costs_only_the_plugins(install, dumps, process):
     install("garbled", points="no equals sign")
     write_trace(dumps / "a.json", [span("add", 1, 2)])
 
-    assert command("ingest", dumps).returncode == 0
+    assert process("ingest", dumps).returncode == 0
 
 
 def test_declaring_a_format_imports_nothing_heavy():

@@ -77,9 +77,14 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     _stop_queries_on_ctrl_c()
+    execute(sys.argv[1:])
+
+
+def execute(arguments: list[str]) -> None:
+    """Run one command line, and exit."""
     try:
         with quiet_when_closed():
-            app(prog_name="tracemill")
+            app(arguments, prog_name="tracemill")
     except (TracemillError, OSError) as error:
         from tracemill.cli.terminal import complain
 
