@@ -67,8 +67,8 @@ SELECT
                 WHEN is_nonfinite OR is_discrete THEN ''
                 WHEN has_baseline THEN printf(', and its error is %.1f dB above the baseline''s', excess_db)
                 WHEN history_db IS NULL THEN printf(', where about %.0f dB was expected', expected_db)
-                WHEN history_db = 'inf'::DOUBLE THEN ', while the tensors before it are exact'
-                ELSE printf(', while the tensors before it have %.1f dB or more', history_db)
+                WHEN history_db = 'inf'::DOUBLE THEN ', while the tensors just before it are exact'
+                ELSE printf(', while the tensors just before it have %.1f dB or more', history_db)
             END,
             '.'
         ),
