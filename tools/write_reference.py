@@ -41,8 +41,9 @@ def commands_page():
         lines += ["", f"## {name}", "", " ".join(description.split()), "", f"    {' '.join(example.split())}", ""]
         lines += ["| Argument | Meaning |", "|---|---|"]
         for parameter in command.params:
-            is_option = parameter.opts[0].startswith("-")
-            spelling = ", ".join(parameter.opts) if is_option else parameter.metavar or parameter.name.upper()
+            flags = [*parameter.opts, *parameter.secondary_opts]
+            is_option = flags[0].startswith("-")
+            spelling = ", ".join(flags) if is_option else parameter.metavar or parameter.name.upper()
             default = f" [default: {parameter.default}]" if isinstance(parameter.default, float) else ""
             lines.append(f"| `{spelling}` | {(parameter.help or '').replace('|', '&#124;')}{default} |")
     return "\n".join(lines) + "\n"

@@ -6,8 +6,8 @@ SELECT
     -- Gloo's collectives run on host threads, and a trace does not show who waits for those.
     if(hidden_share IS NULL, effect, nullif(on_path_share, 0) * ranks / (ranks - 1)) AS saving_share,
     saving_share * step_ns AS saving_ns,
-    printf('Check critical_path for what rank %d is doing while they wait. The usual causes are uneven batches, a '
-        || 'slow data loader and a throttled device.', rank) AS remedy
+    printf('Query critical_path where rank = %d for what it does while they wait. The usual causes are uneven '
+        || 'batches, a slow data loader and a throttled device.', rank) AS remedy
 FROM stg_straggler_waits
 LEFT JOIN stg_exposed_shares USING (run)
 LEFT JOIN stg_path_savings USING (run);

@@ -40,3 +40,10 @@ def test_run_prints_the_findings(command):
     assert done.returncode == 0
     findings = done.stdout[done.stdout.index("Findings") :]
     assert findings.index("h.3.mlp.c_fc") < findings.index("Rank 1 makes") < findings.index("Rank 2 makes")
+
+
+def test_a_gpu_run_without_findings_says_so_and_where_to_look(command):
+    for flags, hint in (((), "show device_time"), (("--brief",), "Leave out --brief")):
+        last_line = command("run", SAMPLES / "cuda_h200", "--no-report", *flags).stdout.splitlines()[-1]
+        assert last_line.startswith("No findings")
+        assert hint in last_line

@@ -114,7 +114,8 @@ def require_sensitivity(database: Database, reference: str, target: str) -> None
         if not any(LAYER_SENSITIVITY.name in source.tables for source in database.manifest.sources_of(target)):
             raise TracemillError(
                 f"'{target}' has no measured sensitivities, and a dump's errors alone cannot tell which layers to "
-                "keep. Record the quantised model with tracemill.capture.measure_sensitivity, or with `tracemill dump`."
+                "keep. Record the quantised model with tracemill.capture.measure_sensitivity, or with `tracemill dump` "
+                "and the float model as its reference. Then ingest it again."
             )
 
 

@@ -44,8 +44,10 @@ def print_results(
         comparisons.append(verdict.comparison)
     subjects = [*runs, *(target for _, target in compared)]
     print_findings(findings := lake.findings(subjects))
-    if is_brief and not findings:
-        say("No findings.")
+    if not findings and is_brief:
+        say("No findings: nothing is above a threshold. Leave out --brief for a summary of each run.")
+    elif not findings and any(summary.operators for summary in summaries):
+        say("\nNo findings: nothing is above a threshold. For where the time goes, see `tracemill show device_time`.")
     if has_report:
         path = lake.report(output, runs=subjects, summaries=summaries, comparisons=comparisons, findings=findings)
         tell(f"\nReport: {path}")

@@ -78,7 +78,7 @@ def _print_suspects(verdict: Verdict) -> None:
     suspects = verdict.suspects
     faults = sum(suspect.is_fault for suspect in suspects)
     if len(shown := suspects[: max(faults, EXAMPLES)]) > 1 and faults:
-        say("  Suspects, the likeliest first:")
+        say("  Suspects, the likeliest first (later ones may only inherit its error):")
         columns = ("op", "step", "rank", "sqnr_db", "score_db", "confidence")
         print_rows([{column: getattr(suspect, column) for column in columns} for suspect in shown])
     elif not faults and suspects and suspects[0].limit_db is not None:
