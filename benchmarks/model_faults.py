@@ -114,6 +114,8 @@ def _mask_off_by_one(planter):
 
     def hook(_, arguments, keywords):
         states = arguments[0] if arguments else keywords["hidden_states"]
+        if states.shape[1] == 1:  # A decode step has nothing after it to see.
+            return None
         mask = torch.full((states.shape[1],) * 2, -1e4, dtype=states.dtype).triu(2)
         return arguments, keywords | {"attention_mask": mask[None, None]}
 

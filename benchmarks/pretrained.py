@@ -1,6 +1,7 @@
 """Pretrained models, cut to a few blocks, with inputs for them and the precisions that people run them in."""
 
 import copy
+import random
 import warnings
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -82,10 +83,13 @@ MODELS = {
     "wav2vec 2.0": Model("facebook/wav2vec2-base-960h", "speech", {"num_hidden_layers": 3}),
     "RoBERTa": Model("FacebookAI/roberta-base", "encoder", {"num_hidden_layers": 3}),
     "Whisper base": Model("openai/whisper-base", "speech", {"encoder_layers": 4, "decoder_layers": 1}),
+    "Pythia": Model("EleutherAI/pythia-70m", "decoder", {"num_hidden_layers": 4}),
     "ResNet-18": Model("microsoft/resnet-18", "convolutional"),
 }
 
-PRECISIONS = ("float32", "float16", "bfloat16", "autocast", "dynamic int8", "int8 weights", "int4 weights")
+PRECISIONS = (
+    "float32", "float16", "bfloat16", "autocast", "dynamic int8", "partly int8", "int8 weights", "int4 weights",
+)  # fmt: skip
 
 
 def matrix_products(model):
@@ -118,15 +122,16 @@ def in_precision(model, precision):
             module.weight.data = module.weight.data.contiguous()
             weight_matrix(module).copy_(rounded(weight_matrix(module), bits, group))
         return model.to(memory_format=torch.channels_last) if is_channels_last else model
-    if precision == "dynamic int8":
+    if precision.endswith("int8"):
         for name, module in matrix_products(model).items():
             if isinstance(module, transformers.pytorch_utils.Conv1D):
                 linear = torch.nn.Linear(*module.weight.shape)
                 linear.weight.data, linear.bias = weight_matrix(module).contiguous(), module.bias
                 model.set_submodule(name, linear)
-        if not any(isinstance(module, torch.nn.Linear) for module in model.modules()):
-            return None
-        return torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear}, inplace=True)
+        names = [name for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)]
+        if precision == "partly int8":
+            names = random.Random(0).sample(names, len(names) // 3)
+        return torch.ao.quantization.quantize_dynamic(model, set(names), inplace=True) if names else None
     return model
 
 

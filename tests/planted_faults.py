@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 
 import tracemill
-from tracemill.analysis.compare.command import compare
+from tracemill.analysis.compare.command import commit_comparison
 from tracemill.analysis.compare.options import CompareOptions
 
 
@@ -98,6 +98,6 @@ def verdicts(trials, folder):
     tracemill.ingest(folder / "dumps", folder / "lake", batch=True)
     with tracemill.open(folder / "lake") as lake:
         for index in range(len(trials)):
-            compare(lake.database, f"reference{index}", f"target{index}", CompareOptions(), None)
+            commit_comparison(lake.database, f"reference{index}", f"target{index}", CompareOptions(), None)
         named = dict(lake.sql("SELECT target_run, op FROM first_divergence").rows())
     return [(culprit, named.get(f"target{index}")) for index, culprit in enumerate(culprits)]

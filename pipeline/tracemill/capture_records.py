@@ -16,6 +16,8 @@ FAILED_OPS_FOLDER = "failed_ops"
 # The code of the diagnostic on a source that a later job left in its folder.
 EARLIER_JOB = "earlier_job"
 SENSITIVITY_FILE = "sensitivity.jsonl"
+# The producer of the graph that `dump` writes. It ran as it is written.
+DUMP_PRODUCER = "tracemill dump"
 
 Count = Annotated[int, Meta(ge=0, lt=2**62)]
 SmallCount = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -32,6 +34,14 @@ class Quantised(Struct):
     method: str
     weight_bits: Annotated[int, Meta(ge=1, le=64)] | None = None
     activation_bits: Annotated[int, Meta(ge=1, le=64)] | None = None
+
+    def after(self, earlier: "Quantised | None") -> "Quantised":
+        """Both in a row, which is as coarse as the coarser."""
+        earlier = earlier or self
+        weight_bits = min(filter(None, (self.weight_bits, earlier.weight_bits)), default=None)
+        activation_bits = min(filter(None, (self.activation_bits, earlier.activation_bits)), default=None)
+        method = earlier.method if earlier.activation_bits and not self.activation_bits else self.method
+        return Quantised(method, weight_bits, activation_bits)
 
 
 class Scope(Struct, frozen=True, omit_defaults=True):

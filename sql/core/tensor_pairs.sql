@@ -42,14 +42,19 @@
 -- is_discrete            Whether they hold indices or flags.
 -- is_mask_lost           Whether the target has ordinary values where the reference masks with infinity.
 -- op_kind                op without its block's number.
--- inputs                 The names of the tensors that fed it, where a dump records them.
+-- step_size              The step of the grid on which one side's values lie, from its scale or their spacing.
+-- has_scale              Whether a dump states that step.
+-- reference_rms          The root mean square of the reference.
+-- reference_peak         Its largest magnitude.
 -- is_order_guessed       Whether seq comes from the numbers in the names.
 -- seq                    As in op_precision.
 -- sqnr_db                As in op_precision.
 -- clipped_sqnr_db        The SQNR against the reference as a ReLU would leave it, where the target is never negative.
 -- is_clipped             Whether that fits clearly better.
 -- judged_db              The SQNR that the verdict uses; NULL where the reference is too small to judge by.
--- rounding_db            The SQNR that rounding alone would give, going by the dtypes and the spacing of the values.
+-- format_db              The SQNR that rounding alone would give, going by the dtypes and the significand bits in use.
+-- grid_db                The SQNR that rounding to step_size would give.
+-- rounding_db            The lower of those two.
 -- @stored: comparison
 -- @needs: raw_tensor_pairs
 CREATE VIEW tensor_pairs AS
@@ -66,7 +71,8 @@ WITH joined AS (
         coalesce(reference.call, target.call) AS call,
         reference.seq AS reference_seq, target.seq AS target_seq,
         reference.file AS reference_file, target.file AS target_file,
-        reference.inputs AS reference_inputs, target.inputs AS target_inputs,
+        coalesce(target.scales, reference.scales) IS NOT NULL AS has_scale,
+        greatest(abs(reference.min), abs(reference.max)) AS reference_peak,
         reference.dtype AS reference_dtype, target.dtype AS target_dtype,
         if(len(target.shape) > 1 AND len(reference.shape) = 1, target.shape, coalesce(reference.shape, target.shape))
             AS shape,
@@ -139,11 +145,9 @@ layouts AS (
 )
 SELECT
     joined.* EXCLUDE (
-        reference_seq, target_seq, reference_file, target_file, reference_inputs, target_inputs, reference_dtype,
-        step_size,
-        reference_rms, clipped_squared_error, clipped_squared_reference, significand_bits, grid_step
+        reference_seq, target_seq, reference_file, target_file, reference_dtype, clipped_squared_error,
+        clipped_squared_reference, significand_bits, grid_step
     ),
-    coalesce(target_inputs, reference_inputs) AS inputs,
     ordered_side IS NULL AND is_by_number AS is_order_guessed,
     CASE
         WHEN ordered_side IS NOT NULL THEN if(ordered_side = 'target', target_seq, reference_seq)
@@ -178,11 +182,12 @@ SELECT
     -- Equal tensors may be coarse by nature, as masks are, so their values are no evidence.
     least(
         reference_format.rounding_db, target_format.rounding_db,
-        CASE WHEN sum_squared_error > 0 AND NOT is_discrete THEN 6.02 * significand_bits + 7.4 END,
-        CASE WHEN sum_squared_error > 0 AND NOT is_discrete AND sum_squared_reference > 0 AND step_size > 0
-            THEN 10 * log10(12 * sum_squared_reference / finite_count) - 20 * log10(step_size / unit)
-        END
-    ) AS rounding_db
+        CASE WHEN sum_squared_error > 0 AND NOT is_discrete THEN 6.02 * significand_bits + 7.4 END
+    ) AS format_db,
+    CASE WHEN sum_squared_error > 0 AND NOT is_discrete AND sum_squared_reference > 0 AND step_size > 0
+        THEN 10 * log10(12 * sum_squared_reference / finite_count) - 20 * log10(step_size / unit)
+    END AS grid_db,
+    least(format_db, grid_db) AS rounding_db
 FROM joined
 LEFT JOIN orders USING (comparison_id)
 LEFT JOIN layouts USING (comparison_id)

@@ -1,7 +1,7 @@
 -- One row per judged pair, with the SQNR that it would have if it added no error of its own beyond its precision's.
 CREATE VIEW _expected_errors AS
 WITH RECURSIVE pairs AS MATERIALIZED (SELECT * FROM _judged_pairs),
-edges AS MATERIALIZED (SELECT * FROM _feeders WHERE is_traced),
+edges AS MATERIALIZED (SELECT * FROM _feeders WHERE is_traced AND is_compared),
 -- Where a capture records the data flow, noise on another branch does not explain an error on this one.
 upstream(comparison_id, pair_id, worst_db, hops) AS (
     SELECT comparison_id, pair_id, min(if(is_discrete, NULL, feeder_db)), 1 FROM edges GROUP BY ALL
@@ -15,12 +15,10 @@ upstream(comparison_id, pair_id, worst_db, hops) AS (
 histories AS (
     SELECT
         *,
-        least(
-            -- A pipeline stage's first tensor follows another rank's last.
-            coalesce(upstream_db, min(evidence_db) OVER recent, min(evidence_db) OVER earlier_on_any_rank),
-            -- Training drifts from step to step.
-            min(evidence_db) OVER earlier_steps
-        ) AS history_db,
+        -- A pipeline stage's first tensor follows another rank's last.
+        coalesce(upstream_db, min(evidence_db) OVER recent, min(evidence_db) OVER earlier_on_any_rank) AS inputs_db,
+        -- Training drifts from step to step.
+        least(inputs_db, min(evidence_db) OVER earlier_steps) AS history_db,
         coalesce(max(offset_share) OVER recent, 0) AS inherited_offset_share,
         if(count(evidence_db) OVER ahead >= 3, min(evidence_db) OVER ahead, NULL) AS later_db,
         count(evidence_db) OVER (PARTITION BY comparison_id, step, rank) AS places,
@@ -31,7 +29,7 @@ histories AS (
         least(
             precision_db, threshold.float32_db() + threshold.fault_db(),
             if(seq >= noisy_from_seq, weight_noise_db, NULL),
-            quantised_db
+            quantised_db, own_grid_db
         ) AS own_precision_db
     FROM pairs
     LEFT JOIN _comparison_precisions USING (comparison_id)
@@ -42,9 +40,7 @@ histories AS (
         SELECT comparison_id, pair_id, bool_or(is_discrete AND isfinite(feeder_db)) AS has_other_indices FROM edges
         GROUP BY ALL
     ) USING (comparison_id, pair_id)
-    LEFT JOIN (
-        SELECT source_id AS target_source_id, tensor_id AS target_tensor_id, quantised_db FROM _quantised_tensors
-    ) USING (target_source_id, target_tensor_id)
+    LEFT JOIN _quantised_pairs USING (comparison_id, pair_id)
     WINDOW
         in_order AS (PARTITION BY comparison_id, step, rank ORDER BY place),
         recent AS (in_order ROWS BETWEEN threshold.recent_tensors() PRECEDING AND 1 PRECEDING),

@@ -3,7 +3,10 @@
 -- @stored: comparison
 CREATE VIEW _inherited_errors AS
 WITH pairs AS (SELECT * FROM tensor_pairs WHERE status = 'compared'),
-fed AS (SELECT comparison_id, pair_id, min(feeder_db) AS inputs_db FROM _feeders WHERE NOT is_discrete GROUP BY ALL)
+fed AS (
+    SELECT comparison_id, pair_id, min(feeder_db) AS inputs_db FROM _feeders WHERE is_compared AND NOT is_discrete
+    GROUP BY ALL
+)
 SELECT
     reference_run, target_run, comparison_id, pair_id,
     CASE WHEN seq IS NOT NULL AND role <> 'parameter' AND NOT is_discrete THEN coalesce(

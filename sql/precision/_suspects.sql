@@ -9,7 +9,12 @@ WITH evidence AS (
             (pairs.squared_error_db - baseline.squared_error_db + pairs.abs_error_db - baseline.abs_error_db) / 2, 'inf'
         )) AS excess_db,
         greatest(pattern - baseline.share, pairs.offset_share - baseline.offset_share, 0) AS new_pattern,
-        threshold.offset_weight() * (pairs.offset_share - inherited_offset_share) AS new_offset,
+        -- Rounded weights turn an input's mean into an offset, and a coarse grid makes the error follow the value.
+        threshold.offset_weight() * (pairs.offset_share - greatest(
+            inherited_offset_share, pow(10, least(judged_db - least(quantised_db, own_grid_db), 0) / 10)
+                * (least(quantised_db, own_grid_db) IS NOT NULL)::INTEGER
+        )) AS new_offset,
+        pattern - if(own_grid_db IS NULL, 0, pow(10, least(judged_db - own_grid_db, 0) / 10)) AS own_pattern,
         if(has_baseline, 0, threshold.peer_weight() * least(greatest(peers_db - judged_db, 0), threshold.fault_db()))
             AS peer_db
     FROM _expected_errors AS pairs
@@ -30,12 +35,27 @@ scored AS (
             WHEN judged_db IS NULL OR judged_db >= threshold.float32_db() THEN NULL
             WHEN is_rerouted AND precision_db < threshold.float32_db() AND NOT is_scale_error THEN NULL
             WHEN has_baseline THEN excess_db + threshold.baseline_pattern_db() * new_pattern
-            WHEN judged_db > precision_db - threshold.rounding_room_db() THEN NULL
+            WHEN judged_db > least(precision_db, own_grid_db) - threshold.rounding_room_db() THEN NULL
             ELSE coalesce(nullif(expected_db, '-inf'), judged_db) - greatest(judged_db, -1000)
-                + peer_db + threshold.pattern_db() * greatest(pattern, new_offset)
+                + peer_db + threshold.pattern_db() * greatest(own_pattern, new_offset, 0)
         END - if(finite_count < threshold.few_values() AND NOT is_discrete, threshold.few_values_room_db(), 0)
-            AS own_score_db
+            AS look_score_db
     FROM evidence
+),
+-- Each step or call is one more chance for noise to cross the threshold. The largest of n normal values lies about
+-- sqrt(2 ln n) deviations out, so an op must stand out by that much more, unless it does so in most of them.
+pooled AS (
+    SELECT
+        *,
+        look_score_db - if(
+            is_discrete OR median(coalesce(
+                look_score_db + if(has_baseline OR NOT isfinite(expected_db), 0,
+                    greatest(least(inputs_db, own_precision_db) - expected_db, 0)), 0
+            )) OVER looks > threshold_db,
+            0, threshold_db * threshold.look_spread_share() * sqrt(2 * ln(count(*) OVER looks))
+        ) AS own_score_db
+    FROM scored
+    WINDOW looks AS (PARTITION BY comparison_id, op, rank)
 ),
 judged AS (
     SELECT
@@ -59,9 +79,10 @@ judged AS (
             AND judged_db > threshold.coarsest_db() AND greatest(pattern, new_offset) < threshold.pattern_share()
                 AND NOT is_scale_error
             AND place <= greatest(3, places / 8) AND median_db < judged_db + threshold.first_room_db(), false)
-                AS could_be_precision,
+                AS is_like_precision,
+        is_like_precision AND NOT is_recorded AS could_be_precision,
         is_fault AND score_db > threshold_db * (1 + threshold.doubt_share()) AND NOT could_be_precision AS is_clear
-    FROM scored
+    FROM pooled
 ),
 weighed AS (
     SELECT

@@ -1,5 +1,6 @@
 -- One row per comparison whose weights seem quantised, though its dumps do not say so: the first matrix product of the
 -- first block is already noisy, without a pattern, and so is every later one, and the noise accumulates across them.
+-- It is a guess, so it gives way to any record, and passes no gate.
 CREATE VIEW _weight_noise AS
 WITH pairs AS MATERIALIZED (
     SELECT
@@ -7,7 +8,7 @@ WITH pairs AS MATERIALIZED (
         is_product AND op_kind <> op AS is_product
     FROM _judged_pairs
     JOIN _comparison_precisions USING (comparison_id)
-    WHERE evidence_db IS NOT NULL AND role <> 'gradient' AND declared_precision IS NULL
+    WHERE evidence_db IS NOT NULL AND role <> 'gradient' AND declared_precision IS NULL AND NOT is_recorded
 ),
 firsts AS (
     SELECT pairs.*

@@ -17,8 +17,8 @@
 -- unexamined_ranks  The ranks of either run that have no compared pairs, or fewer than half as many as another rank
 --                   with the same ops.
 -- unmatched_mapping  The entries of the mapping that matched no tensors.
--- is_precision_assumed  Whether the precision was only inferred from the most accurate tensors, since neither the
---                       dtypes nor the values show it. An error that all tensors share would then go undetected.
+-- is_precision_assumed  Whether the precision was guessed from the errors themselves, since no record, dtype or spacing
+--                       of the values shows it. A fault that looks like it would go undetected, so no gate passes on it.
 -- @stored: comparison
 CREATE VIEW comparisons AS
 WITH pairs AS MATERIALIZED (SELECT * FROM tensor_pairs),
@@ -57,12 +57,15 @@ unexamined AS (
     GROUP BY ALL
 ),
 captured AS (
-    SELECT run AS target_run, concat(mode(method ORDER BY method), ' quantisation of ', concat_ws(' and ',
-        'weights to ' || mode(weight_bits ORDER BY weight_bits), 'activations to '
-            || mode(activation_bits ORDER BY activation_bits)),
-        ' bits') AS quantisation, median(quantised_db) AS quantised_db
-    FROM _quantised_tensors
-    GROUP BY run
+    SELECT
+        comparison_id, median(quantised_db) AS quantised_db,
+        concat(mode(method ORDER BY method), ' quantisation of ', concat_ws(' and ',
+            'weights to ' || mode(weight_bits ORDER BY weight_bits),
+            'activations to ' || mode(activation_bits ORDER BY activation_bits)
+        ), ' bits') AS quantisation
+    FROM raw_comparisons
+    JOIN _quantised_tensors ON run IN (reference_run, target_run)
+    GROUP BY ALL
 )
 SELECT
     reference_run, target_run, compared, not_compared, only_reference, only_target, min_sqnr_db,
@@ -75,13 +78,15 @@ SELECT
     options, output, output_sqnr_db,
     coalesce(unexamined.ranks, []) AS unexamined_ranks,
     coalesce((options -> 'unmatched_mapping')::VARCHAR[], []) AS unmatched_mapping,
-    coalesce(NOT is_precision_known AND best_db < 90 AND isfinite(best_db), false)
-        AND quantisation IS NULL AND weight_noise_db IS NULL AS is_precision_assumed
+    (options ->> 'baseline') IS NULL AND (
+        weight_noise_db IS NOT NULL
+        OR coalesce(NOT (is_precision_known OR is_recorded) AND least(best_db, first_db) BETWEEN -1000 AND 90, false)
+    ) AS is_precision_assumed
 FROM raw_comparisons
 JOIN counts USING (comparison_id)
 LEFT JOIN _comparison_precisions USING (comparison_id)
 LEFT JOIN _weight_noise USING (comparison_id)
-LEFT JOIN captured USING (target_run)
+LEFT JOIN captured USING (comparison_id)
 LEFT JOIN outputs USING (comparison_id)
 LEFT JOIN unexamined USING (comparison_id)
 ORDER BY reference_run, target_run;

@@ -76,13 +76,20 @@ SELECT
         CASE
             WHEN is_nonfinite OR is_discrete THEN NULL
             WHEN sum_squared_target = 0 THEN 'It is all zero.'
+            WHEN judged_db > grid_db - threshold.rounding_room_db() THEN concat(
+                printf('It is rounded to steps of %.3g, where its root mean square is %.3g', step_size, reference_rms),
+                CASE WHEN reference_peak > threshold.outlier_ratio() * reference_rms
+                    THEN printf(': an outlier of %.3g sets the scale', reference_peak) END, '.'
+            )
             WHEN pattern >= threshold.pattern_share() AND cause = 'channel'
-                THEN printf('Channel %d is the reference times %.3g.', channel, channel_gain)
-            WHEN is_scale_error THEN printf('It is the reference times %.4g.', sum_products / sum_squared_reference)
+                THEN printf('Channel %d is the reference times %s.', channel, shown_gain(channel_gain))
+            WHEN is_scale_error
+                THEN printf('It is the reference times %s.', shown_gain(sum_products / sum_squared_reference))
             WHEN pattern >= threshold.pattern_share() AND cause = 'clip' THEN 'Its largest values are clipped.'
             WHEN offset_share >= threshold.pure_share() THEN 'Each channel is off by a constant, as with a wrong bias.'
             WHEN pattern >= threshold.pattern_share()
-                THEN 'Much of the error depends on the reference value, unlike rounding noise.'
+                THEN printf('%.0f%% of the error depends on the reference value, as with another function or scale.',
+                    100 * pattern)
         END,
         if(is_harmless, 'The tensors after it are not affected.', NULL),
         if(role = 'input', 'This is an input, so the fault lies just before its module.', NULL),
@@ -91,6 +98,8 @@ SELECT
             'Quantised weights, or computing in a lower precision than the dump shows, would look the same. '
             || 'If so, give that precision with --precision (such as %s) to look for a fault beyond it.',
             CASE WHEN judged_db > 55 THEN 'tf32' WHEN judged_db > 33 THEN 'int8' ELSE 'int4' END)
+            WHEN is_like_precision AND least(quantised_db, precision_db) > threshold.float32_db()
+                THEN 'No quantiser was recorded here. If there is one, give its precision with --precision.'
         END
     ) AS reason
 FROM once

@@ -72,7 +72,7 @@ class Fault:
 class GateFailure:
     """One reason why a comparison fails its gates."""
 
-    kind: Literal["not_compared", "unexamined_ranks", "incomplete", "fault", "below_min_sqnr"]
+    kind: Literal["not_compared", "unexamined_ranks", "incomplete", "fault", "below_min_sqnr", "assumed_precision"]
     reason: str
 
 
@@ -110,6 +110,9 @@ class Verdict:
             failures += [GateFailure("incomplete", gap) for gap in self.gaps]
         if fail_on_divergence and self.fault:
             failures.append(GateFailure("fault", "there is a fault"))
+        elif fail_on_divergence and about.is_precision_assumed:
+            reason = f"its errors are no fault only if its precision is {about.precision}; say so with --precision"
+            failures.append(GateFailure("assumed_precision", reason))
         if min_sqnr is not None:
             # `not >=`, so that nothing passes a limit that is NaN.
             below = [

@@ -11,7 +11,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from tracemill.capture.files import write_tensors
 from tracemill.capture.hooks import add_hook, intercept_ops, results_of
 from tracemill.capture.modules import tensors_in
-from tracemill.capture.quantisation import coarsest, is_quantiser, quantised_modules
+from tracemill.capture.quantisation import is_quantiser, quantised_modules
 from tracemill.capture.settings import warn
 from tracemill.capture.taps import Tapped, TappingTool
 from tracemill.capture.tool import Sample
@@ -83,7 +83,7 @@ class _Dump:
         self._quantised: Quantised | None = None
 
     def note(self, quantised: Quantised, *_: object) -> None:
-        self._quantised = coarsest(self._quantised, quantised)
+        self._quantised = quantised.after(self._quantised)
 
     def add(self, tapped: Tapped, values: torch.Tensor) -> None:
         # A quantiser has no partner in a float model, and what it returns may be a weight.

@@ -173,7 +173,7 @@ def print_verdict(verdict: Verdict) -> None:
         scope, colour = (" in the pairs compared", "yellow") if about.not_compared or verdict.gaps else ("", "green")
         say(f"  No fault found{scope}. The run's precision: {about.precision}.", colour)
         if about.is_precision_assumed:
-            say("  An error in every tensor would go undetected. If the run's precision is higher, give --precision.")
+            say("  That is a guess, and a fault that looks like it would go undetected. Give --precision.", "yellow")
     _print_output(verdict)
     if fault and (chain := verdict.around_fault(NEIGHBOURS)):
         print_rows([{" ": ">" * ((pair.seq, pair.op) == (fault.seq, fault.op))} | _pair_row(pair) for pair in chain])

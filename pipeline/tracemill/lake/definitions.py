@@ -26,6 +26,11 @@ _PROSE = {
         "CASE WHEN ns >= 999_500_000 THEN printf('%.2f s', ns / 1e9) WHEN ns >= 999_500 "
         "THEN printf('%.3g ms', ns / 1e6) ELSE printf('%.3g µs', ns / 1e3) END",
     ),
+    # With enough digits to tell it from 1.
+    "shown_gain": (
+        "gain",
+        "printf('%.' || greatest(3, 2 - floor(log10(greatest(abs(gain - 1), 1e-9))))::INTEGER || 'g', gain)",
+    ),
     "shown_list": ("items", "array_to_string(items[:8], ', ') || if(len(items) > 8, ', ...', '')"),
 }
 

@@ -38,7 +38,21 @@ def compare(
     jobs: int | None,
     scheduler: str | None = None,
 ) -> None:
-    """Compute and commit the comparison, in place of any earlier one of the same two runs."""
+    """Commit the comparison, and build its tables."""
+    commit_comparison(database, reference, target, options, jobs, scheduler)
+    if error := update(database.store, Resources(jobs, scheduler, database.memory_limit)).get(target):
+        raise error
+
+
+def commit_comparison(
+    database: Database,
+    reference: str,
+    target: str,
+    options: CompareOptions,
+    jobs: int | None,
+    scheduler: str | None = None,
+) -> None:
+    """Measure every pair and store the sums, in place of any earlier comparison of the same two runs."""
     require_jobs(jobs)
     if options.baseline in (reference, target):
         raise UsageError("`baseline=` takes a third run: a healthy one in the target's precision.")
@@ -78,8 +92,6 @@ def compare(
             store.place(staged, record)
             manifest.comparisons = [c for c in manifest.comparisons if c.comparison_id != record.comparison_id]
             manifest.comparisons.append(record)
-    if error := update(store, Resources(jobs, scheduler, database.memory_limit)).get(target):
-        raise error
 
 
 def _require_healthy(baseline: str, own: list[Row], target: list[Row]) -> None:

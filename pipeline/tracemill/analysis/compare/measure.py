@@ -25,6 +25,7 @@ _RESEMBLES = 0.1
 _NEGLIGIBLE = 1e-10
 # Another reading of the ranks' tensors must leave at most this share of the plainest one's error.
 _CLEARLY_BETTER = 0.5
+_CODE_TYPES = ("int8", "uint8", "int16", "uint16")
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,8 @@ class _Measurement:
         if all(shape):
             row |= resolution_of(next(iter(self._references())), next(iter(self._targets(False))))
         sums = self._sums(self._references(), self._targets(permute))
+        if (note := self._missing_scale()) and not _resembles(sums):
+            return {"status": "not_comparable", "note": note}
         if clipped := self._clipped_sums(permute):
             row |= {"clipped_squared_error": clipped.sum_squared_error}
             row |= {"clipped_squared_reference": clipped.sum_squared_reference}
@@ -146,6 +149,13 @@ class _Measurement:
             if part.kept and sums.worst_index is not None:
                 sums = replace(sums, worst_index=part.index_in_whole(sums.worst_index))
         return row | vars(sums)
+
+    def _missing_scale(self) -> str | None:
+        for side, own, other in (("target", self.target, self.reference), ("reference", self.reference, self.target)):
+            is_real = "float" in other.dtype or other.values.quantisation
+            if own.dtype in _CODE_TYPES and not own.values.quantisation and is_real:
+                return f"the {side} holds {own.dtype} codes without a scale; dump (code - zero point) * scale instead"
+        return None
 
     def _padding_hint(self) -> str | None:
         for padding in ("end", "start"):

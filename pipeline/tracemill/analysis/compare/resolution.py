@@ -20,6 +20,8 @@ def resolution_of(reference: Array, target: Array) -> dict[str, object]:
         found["significand_bits"] = min(map(_significand_bits, levels))
     variety = len(levels[0]) / len(references), len(levels[1]) / len(targets)
     coarse, fine = levels if variety[0] < variety[1] else levels[::-1]
+    if not (reference if variety[0] < variety[1] else target)[:SAMPLE_VALUES].all():
+        coarse = np.union1d(coarse, [0.0])
     # Values that were apart on one side and coincide on the other were rounded.
     if len(coarse) >= 3 and min(variety) <= 0.7 * max(variety):
         found["grid_step"] = float(np.median(np.diff(coarse)[np.searchsorted(coarse[1:-1], fine)]))

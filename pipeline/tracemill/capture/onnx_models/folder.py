@@ -12,7 +12,7 @@ from tracemill.capture.onnx_models.kernel_times import node_times, profile
 from tracemill.capture.onnx_models.model import Model, runtime_errors
 from tracemill.capture.onnx_models.sensitivity import is_quantised, measure
 from tracemill.capture.onnx_models.tensors import write_tensors
-from tracemill.capture_records import SENSITIVITY_FILE
+from tracemill.capture_records import DUMP_PRODUCER, SENSITIVITY_FILE
 from tracemill.errors import TracemillError, UsageError
 from tracemill.owned import Ledger, scratch_folder
 
@@ -46,7 +46,7 @@ def write_folder(
                 count += write_tensors(model, load_batch(batch, model), folder / name, threads, left_out)
         (folder / PROFILE_FILE).write_text(json.dumps(events))
         graph = model.without_weights()
-        graph.producer_name = "tracemill dump"
+        graph.producer_name = DUMP_PRODUCER
         (folder / GRAPH_FILE).write_bytes(graph.SerializeToString())
         if left_out:
             notes.append(f"Sequences, strings and 4-bit values are left out: {len(left_out)}, as '{min(left_out)}'.")

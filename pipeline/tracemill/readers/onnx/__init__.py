@@ -53,14 +53,14 @@ TENSOR_PROTO = Format(
     "onnx_tensor",
     _is_tensor_proto,
     "tracemill.readers.onnx.tensor_proto:read",
-    version=3,
+    version=4,
     bundle=with_models(_with_external_data),
 )
 POLYGRAPHY = Format(
     "polygraphy",
     _is_polygraphy,
     "tracemill.readers.onnx.polygraphy:read",
-    version=2,
+    version=3,
     bundle=with_models(each_alone),
     reads_links=False,
 )

@@ -6,17 +6,23 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import IO, Any
 
+from msgspec.structs import asdict
+
 from tracemill.capture.onnx_models.module_paths import modules_of
+from tracemill.capture_records import DUMP_PRODUCER, Quantised
 from tracemill.errors import BadInputError
+from tracemill.lake.schema.tensors import TENSOR_QUANTISATION
 from tracemill.readers.format import way_to
-from tracemill.readers.onnx.fields import SIZED, fields
-from tracemill.readers.onnx.messages import NodeProto, TensorProto, ValueProto, entries, parse
+from tracemill.readers.onnx.fields import SIZED, Field, fields
+from tracemill.readers.onnx.messages import AttributeProto, Node, NodeProto, TensorProto, ValueProto, entries, parse
+from tracemill.readers.onnx.quantisers import quantisers_of
 from tracemill.readers.protobuf import text
 from tracemill.readers.sink import Sink
 from tracemill.storage.causes import cause_of
 from tracemill.storage.files import InputFile
 
-_MODEL_GRAPH = 7
+_MODEL_PRODUCER, _MODEL_GRAPH = 2, 7
+_NODE_ATTRIBUTE, _ATTRIBUTE_TENSOR = 5, 5
 _GRAPH_NODE, _GRAPH_INITIALIZER, _GRAPH_INPUT, _GRAPH_OUTPUT = 1, 5, 11, 12
 
 Row = dict[str, Any]
@@ -31,33 +37,29 @@ _ROOT = "<root>"
 
 
 @dataclass
-class Node:
-    name: str
-    op_type: str
-    inputs: list[str]
-    outputs: list[str]
-    # Outermost first.
-    modules: list[str]
-
-
-@dataclass
 class Graph:
     nodes: list[Node] = field(default_factory=list)
-    weights: set[str] = field(default_factory=set)
+    # The data type of each.
+    weights: dict[str, int] = field(default_factory=dict)
     inputs: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
+    is_from_dump: bool = field(default=False, compare=False)
 
 
 def read_graph(stream: IO[bytes], size: int) -> Graph:
     graph = Graph()
     for outer in fields(stream, size):
+        if (outer.number, outer.size) == (_MODEL_PRODUCER, len(DUMP_PRODUCER)):
+            stream.seek(outer.start)
+            graph.is_from_dump = stream.read(outer.size) == DUMP_PRODUCER.encode()
         is_graph = (outer.number, outer.wire_type) == (_MODEL_GRAPH, SIZED)
         for found in fields(stream, outer.size, outer.start) if is_graph else ():
             parts = fields(stream, found.size, found.start)
             if found.number == _GRAPH_NODE:
-                graph.nodes.append(_node(parse(NodeProto, stream, parts)))
+                graph.nodes.append(_node(stream, list(parts)))
             elif found.number == _GRAPH_INITIALIZER:
-                graph.weights.add(text(parse(TensorProto, stream, parts).name))
+                weight = parse(TensorProto, stream, parts)
+                graph.weights[text(weight.name)] = weight.data_type
             elif found.number in (_GRAPH_INPUT, _GRAPH_OUTPUT):
                 names = graph.inputs if found.number == _GRAPH_INPUT else graph.outputs
                 names.append(text(parse(ValueProto, stream, parts).name))
@@ -67,10 +69,18 @@ def read_graph(stream: IO[bytes], size: int) -> Graph:
     return graph
 
 
-def _node(node: Any) -> Node:
+def _node(stream: IO[bytes], parts: list[Field]) -> Node:
+    node = parse(NodeProto, stream, parts)
     inputs, outputs = ([text(each) for each in names if each] for names in (node.inputs, node.outputs))
-    name = text(node.name)
-    return Node(name, text(node.op_type), inputs, outputs, modules_of(name, entries(node.metadata)))
+    name, numbers = text(node.name), {}
+    for found in (part for part in parts if (part.number, part.wire_type) == (_NODE_ATTRIBUTE, SIZED)):
+        inner = list(fields(stream, found.size, found.start))
+        attribute = parse(AttributeProto, stream, inner)
+        numbers[text(attribute.name)] = attribute.number
+        for tensor in (part for part in inner if (part.number, part.wire_type) == (_ATTRIBUTE_TENSOR, SIZED)):
+            header = parse(TensorProto, stream, fields(stream, tensor.size, tensor.start))
+            numbers[text(attribute.name)] = header.data_type
+    return Node(name, text(node.op_type), inputs, outputs, modules_of(name, entries(node.metadata)), numbers)
 
 
 def describe(rows: Sequence[Row], models: Sequence[InputFile], dump: PurePath, sink: Sink) -> None:
@@ -96,7 +106,12 @@ def describe(rows: Sequence[Row], models: Sequence[InputFile], dump: PurePath, s
     elif fits:
         _, file, graph = fits[0]
         sink.inform("described_by", way_to(file.path, dump.parent))
-        _Description(graph, names).apply(rows)
+        sink.properties["graph"] = {"ran_as_written": graph.is_from_dump}
+        description = _Description(graph, names)
+        description.apply(rows)
+        for row in rows:
+            if quantised := description.quantised.get(row["name"]):
+                sink.tables.add_row(TENSOR_QUANTISATION, asdict(quantised) | {"tensor_id": row["tensor_id"]})
 
 
 class _Description:
@@ -107,12 +122,23 @@ class _Description:
         self._constants = set(graph.weights)
         # For each tensor, the nearest dumped ones from which its values come.
         self._feeders: dict[str, list[str]] = {}
+        # For each tensor, the coarsest rounding since those.
+        self.quantised: dict[str, Quantised] = {}
+        literals = {n.outputs[0]: n.numbers.get("value", 0) for n in graph.nodes if n.op_type == "Constant" and n.outputs}
+        quantisers = quantisers_of(graph.nodes, graph.weights | literals)
         for node in graph.nodes:
             feeders: dict[str, None] = {}
+            # A tensor after quantisation stands for the one before.
+            unseen = [self._before_quantisation(name) for name in node.outputs[:1]]
             for name in node.inputs if node.op_type not in _SHAPE_OPS else ():
                 self._readers[name].append(node)
                 is_activation = name in dumped and name not in self._constants
                 feeders |= dict.fromkeys([name] if is_activation else self._feeders.get(name, []))
+                unseen += [] if is_activation else [name]
+            quantised = None
+            for each in filter(None, [*map(self.quantised.get, unseen), *map(quantisers.get, node.outputs)]):
+                quantised = each.after(quantised)
+            self.quantised |= dict.fromkeys(node.outputs, quantised) if quantised else {}
             self._feeders |= {name: list(feeders) for name in node.outputs}
             # If and Loop can read tensors that they do not list.
             if self._constants.issuperset(node.inputs) and node.op_type not in ("If", "Loop"):

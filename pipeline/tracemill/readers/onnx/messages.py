@@ -29,10 +29,24 @@ _FIELDS = {
         "op_type": (4, "bytes"),
         "metadata": (9, "*Entry"),
     },
+    "Attribute": {"name": (1, "bytes"), "number": (3, "int64")},
     "Value": {"name": (1, "bytes")},
     "Numbers": {"numbers": (1, "*uint64")},
 }
-TensorProto, NodeProto, ValueProto, _Numbers = message_classes(_FIELDS, "Tensor", "Node", "Value", "Numbers")
+TensorProto, NodeProto, AttributeProto, ValueProto, _Numbers = message_classes(
+    _FIELDS, "Tensor", "Node", "Attribute", "Value", "Numbers"
+)
+
+
+class Node(NamedTuple):
+    name: str
+    op_type: str
+    inputs: list[str]
+    outputs: list[str]
+    # Outermost first.
+    modules: list[str]
+    # Its integer attributes. For a tensor, such as a Constant's `value`, the data type.
+    numbers: dict[str, int]
 
 
 class Header(NamedTuple):
