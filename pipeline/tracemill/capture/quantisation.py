@@ -1,6 +1,7 @@
 """Find which modules of a model are quantised, and how coarsely."""
 
 import math
+import re
 from collections.abc import Mapping
 from statistics import median_low
 
@@ -14,6 +15,12 @@ _SAMPLED_GROUPS = 64
 _MOST_BITS = 8
 # One layer with coarse values among fine ones is more likely a fault than a choice.
 _SHARE_OF_LAYERS = 0.25
+# Where quantised tensors and quantisers' configs name their type, surest first. `dtype` may be what they imitate.
+_TYPE_KEYS = ("elem_dtype", "target_dtype", "float8_dtype", "qtype", "bit_width", "nbits", "num_bits")
+_FLOAT_NAME = re.compile(r"e\dm(\d)")
+_WIDTH_NAME = re.compile(r"^([1-9]\d?)$|(?:int|nvfp|nf)([1-9]\d?)|([1-9])bit")
+# A float with m mantissa bits leaves about the noise of an integer of m + 3: FP4 counts as 4, and e4m3 as 6.
+_BITS_BEYOND_MANTISSA = 3
 
 
 def quantised_modules(modules: Mapping[str, torch.nn.Module]) -> dict[str, Quantised]:
@@ -60,33 +67,56 @@ def _declared(path: str, module: torch.nn.Module) -> Quantised | None:
         return Quantised("static", 8, 8) if hasattr(module, "zero_point") else None
     if isinstance(bits := getattr(module, "bits", getattr(module, "w_bit", None)), int):  # GPTQ and AWQ.
         return Quantised("weight-only", bits) if 0 < bits <= 16 else None
+    if "FakeQuantized" in type(module).__name__ and hasattr(module, "weight_config"):  # MX and NVFP4 training.
+        return Quantised("fake", _bits(module.weight_config), _bits(getattr(module, "activation_config", None)))
     weight = _weight(module)
     if weight is None or not (weight.element_size() == 1 or type(weight).__module__.startswith(("torchao", "optimum"))):
         return None
-    # bitsandbytes and torchao say how many bits they keep in the type's name or in the range of the integers.
-    packed_bits = 4 if "4" in type(weight).__name__ else None
-    own = getattr(weight, "original_weight_tensor", weight)
-    integers = getattr(own, "qdata", None)
-    if not packed_bits and integers is not None and integers.dtype == torch.int8:
-        packed_bits = math.ceil(math.log2(int(integers.max()) - int(integers.min()) + 2))
-    is_float8 = "float8" in f"{type(own).__name__}{own.dtype}".lower()
-    is_dynamic = any(getattr(weight, key, None) for key in ("act_quant_kwargs", "input_quant_func"))
-    is_dynamic |= getattr(weight, "activation_quantization", None) is not None
-    # FP8's 4 significand bits leave the noise of a 6-bit integer.
-    bits = 6 if is_float8 else min(packed_bits or _MOST_BITS, _MOST_BITS)
-    return Quantised("dynamic", bits, 8) if is_dynamic else Quantised("weight-only", bits)
+    bits = _bits(getattr(weight, "original_weight_tensor", weight)) or _MOST_BITS
+    if not (activation_bits := _activation_bits(weight)):
+        return Quantised("weight-only", bits)
+    return Quantised("dynamic" if getattr(weight, "act_quant_scale", None) is None else "static", bits, activation_bits)
+
+
+def _activation_bits(weight: torch.Tensor) -> int | None:
+    """torchao keeps with the weight how the layer's input is quantised."""
+    for key in ("act_quant_kwargs", "activation_quantization", "input_quant_func"):
+        if (recipe := getattr(weight, key, None)) is not None:
+            return _bits(recipe) or _MOST_BITS
+    # These two kernels imply it.
+    if type(weight).__name__ == "IntxOpaqueTensor":
+        return _bits_named(torch.int8)
+    if type(weight).__name__ == "Int4PreshuffledTensor" and getattr(weight, "row_scale", None) is not None:
+        return _bits_named(torch.float8_e4m3fn)
+    return _bits_named(getattr(weight, "activation_dtype", None))
 
 
 def _fake(path: str, module: torch.nn.Module) -> Quantised | None:
     switches = (getattr(module, key, True) for key in ("fake_quant_enabled", "enabled", "is_enabled"))
     if not all(map(bool, switches)):
         return None
-    if hasattr(module, "quant_max"):
-        bits = math.ceil(math.log2(module.quant_max - module.quant_min + 1))
-    else:
-        written = str(getattr(getattr(module, "config", None), "dtype", getattr(module, "num_bits", "")))
-        bits = int(written[-1]) if written[-1:] in tuple("2345678") else _MOST_BITS
+    bits = _bits(getattr(module, "config", module)) or _MOST_BITS
     return Quantised("fake", bits) if "weight" in path.rpartition(".")[2] else Quantised("fake", None, bits)
+
+
+def _bits(holder: object) -> int | None:
+    """What a tensor, a quantiser or a config declares: by a range, an attribute, its class, or how it is stored."""
+    low, high, dtype = (getattr(holder, key, None) for key in ("quant_min", "quant_max", "dtype"))
+    if isinstance(low, int) and isinstance(high, int) and not _FLOAT_NAME.search(str(dtype)):
+        return (high - low).bit_length()
+    names = [getattr(holder, key, None) for key in _TYPE_KEYS]
+    names += [type(holder).__name__, getattr(getattr(holder, "qdata", None), "dtype", None), dtype]
+    bits = next(filter(None, map(_bits_named, names)), None)
+    return bits - 1 if bits and getattr(holder, "reduce_range", False) else bits
+
+
+def _bits_named(name: object) -> int | None:
+    if isinstance(name, tuple):  # ModelOpt's exponent and mantissa bits.
+        return int(name[-1]) + _BITS_BEYOND_MANTISSA
+    if found := _FLOAT_NAME.search(text := str(name).lower()):
+        return int(found[1]) + _BITS_BEYOND_MANTISSA
+    found = _WIDTH_NAME.search(text)
+    return int(next(filter(None, found.groups()))) if found else None
 
 
 def _weight(module: torch.nn.Module) -> "torch.Tensor | None":
