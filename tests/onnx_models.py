@@ -1,5 +1,7 @@
 """Tiny ONNX models, and their quantised forms as ONNX Runtime makes them."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -17,7 +19,7 @@ def node(name, *inputs, output=None, **attributes):
     return helper.make_node(name.rpartition("/")[2], inputs, [output or f"{name}_output_0"], name, **attributes)
 
 
-def save(path, nodes, weights, shape=("rows", WIDTH), outputs=("y",), **options):
+def save(path, nodes, weights, shape=("rows", WIDTH), outputs=("y",), opset=17, **options):
     graph = helper.make_graph(
         nodes,
         "tiny",
@@ -25,7 +27,7 @@ def save(path, nodes, weights, shape=("rows", WIDTH), outputs=("y",), **options)
         [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in outputs],
         [onnx.numpy_helper.from_array(np.asarray(values), name) for name, values in weights.items()],
     )
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=10), path, **options)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10), path, **options)
     return path
 
 
@@ -59,6 +61,11 @@ def quantise(source, target, batch, op_types=("MatMul",), **options):
 
     quantization.quantize_static(source, target, Reader(), op_types_to_quantize=list(op_types), **options)
     return target
+
+
+def noises_in(dump):
+    records = map(json.loads, (dump.folder / "sensitivity.jsonl").read_text().splitlines()[1:])
+    return {record["op"]: record.get("output_noise") for record in records}
 
 
 def output_noise(reference, target, batch):

@@ -23,7 +23,7 @@ class DumpResult:
     batches: int
     # Over all batches.
     tensors: int
-    # How many quantised layers have a row in `op_sensitivity`.
+    # How many quantised layers have a figure in `op_sensitivity`.
     measured_layers: int
     # What was left out, and why.
     notes: tuple[str, ...]

@@ -49,15 +49,17 @@ def write_folder(
         graph.producer_name = "tracemill dump"
         (folder / GRAPH_FILE).write_bytes(graph.SerializeToString())
         if left_out:
-            notes.append(f"Sequences, strings and 4-bit values are left out: {len(left_out)}, as '{min(left_out)}'.")
+            notes.append(f"Sequences and strings are left out: {len(left_out)}, as '{min(left_out)}'.")
+        if not model.can_be_optimised:
+            notes.append("ONNX Runtime could not optimise this model, so its times are those of the graph as written.")
         if wants_sensitivity and (reference or is_quantised(model)):
             try:
-                heading, records = measure(model, reference, batches, node_times(events), runs, threads)
+                heading, records = measure(model, reference, batches, node_times(events), runs, threads, notes)
             except TracemillError as error:
                 notes.append(f"The model's sensitivity was not measured. {error}")
             else:
                 (folder / SENSITIVITY_FILE).write_bytes(msgspec.json.Encoder().encode_lines([heading, *records]))
-                measured = len(records)
+                measured = sum(record.output_noise is not None for record in records)
         places = {file: output / file.relative_to(folder) for file in folder.rglob("*") if file.is_file()}
         _require_free(ledger, places.values())
         ledger.delete()

@@ -30,6 +30,8 @@ class Model:
         if not graph.node:
             raise UsageError(f"{path} is not an ONNX model: it has no nodes.")
         self.path = path
+        # False once ONNX Runtime has failed to optimise it.
+        self.can_be_optimised = True
         self._data_folder = _follow_links(path, graph)
         self.weights = {tensor.name: tensor for tensor in graph.initializer}
         self.sparse_weights = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
@@ -98,7 +100,25 @@ class Model:
         options = _options(threads)
         if profile_prefix:
             options.enable_profiling, options.profile_file_prefix = True, str(profile_prefix)
+        if self.can_be_optimised:
+            try:
+                return onnxruntime.InferenceSession(self.path, options, providers=["CPUExecutionProvider"])
+            except Exception:
+                # Its optimisers make integer kernels even of types that those do not take, such as FP8.
+                # Any other cause is raised again below.
+                self.can_be_optimised = False
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         return onnxruntime.InferenceSession(self.path, options, providers=["CPUExecutionProvider"])
+
+    def preprocessed(self, folder: Path, threads: int | None) -> "Model":
+        """With batch norms and constants folded, as ONNX Runtime's `quant_pre_process` does before quantising."""
+        options, path = _options(threads), folder / self.path.name
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = str(path)
+        options.add_session_config_entry("session.optimized_model_external_initializers_file_name", f"{path.name}.data")
+        with runtime_errors(f"optimise {self.path}"):
+            onnxruntime.InferenceSession(self.path, options, providers=["CPUExecutionProvider"])
+        return Model(path)
 
     def literal_session(self, proto: Any, threads: int | None) -> Any:
         """A graph that was made from this model's, run node by node as it is written."""

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
 from onnx import helper
 
+from tracemill.capture.onnx_models.grids import attribute, integer_weight, packed_weight
 from tracemill.capture.onnx_models.model import Model, reads
 from tracemill.capture.onnx_models.switches import PREFIX, Layer, SwitchedGraph, rewired
 
@@ -49,9 +51,26 @@ def switch_replacements(model: Model, reference: Model) -> SwitchedGraph:
             quantised.append(helper.make_node("Identity", [inner[name]], [f"{PREFIX}on/{name}"]))
             switch = graph.add_switch(name, quantised, [rewired(original, inputs, [f"{PREFIX}off/{name}"])])
             graph.layers.append(Layer(original, name, [switch], parts))
+            if (steps := _steps_off(model, parts, reference, original)) is not None:
+                graph.steps_off[original.input[1]] = steps
         elif name not in replaced:
             graph.nodes.append(node)
     return graph
+
+
+def _steps_off(model: Model, parts: list[Any], reference: Model, original: Any) -> float | None:
+    """How far a layer's weight is from the reference's; None where its form is not known."""
+    products = [part for part in parts if part.op_type in ("MatMulNBits", "MatMulInteger", "ConvInteger")]
+    if len(products) != 1 or len(original.input) < 2 or (floats := reference.values(original.input[1])) is None:
+        return None
+    is_packed = products[0].op_type == "MatMulNBits"
+    weight = packed_weight(model, products[0]) if is_packed else integer_weight(model, products[0], parts)
+    floats = floats.T if attribute(original, "transB", 0) else floats
+    if weight is None or weight.levels.shape != floats.shape:
+        return None
+    steps = weight.steps_from(floats)
+    # GPTQ moves a few packed weights by several steps. So take the bound of a uniform error of the same energy.
+    return float(np.sqrt(3 * np.square(steps).mean()) if is_packed else steps.max(initial=0))
 
 
 def _nodes_behind(model: Model, name: str, shared: set[str]) -> list[Any]:

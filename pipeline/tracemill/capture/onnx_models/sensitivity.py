@@ -1,9 +1,11 @@
 """Measure the noise that each quantised layer adds to a model's outputs, for `sensitivity.jsonl`."""
 
 import math
+import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,10 @@ import numpy as np
 from tracemill.capture.onnx_models import Batch
 from tracemill.capture.onnx_models.inputs import Feed, load_batch
 from tracemill.capture.onnx_models.kernel_times import inference_ns, node_times, profile
+from tracemill.capture.onnx_models.matching import matched
 from tracemill.capture.onnx_models.model import Model, runtime_errors
 from tracemill.capture.onnx_models.module_paths import module_of
-from tracemill.capture.onnx_models.replaced_layers import REPLACEMENTS, switch_replacements
-from tracemill.capture.onnx_models.static_layers import switch_quantisers
+from tracemill.capture.onnx_models.replaced_layers import REPLACEMENTS
 from tracemill.capture.onnx_models.switches import SwitchedGraph
 from tracemill.capture_records import Sensitivity, SensitivityHeading
 from tracemill.errors import TracemillError
@@ -24,6 +26,13 @@ MASK_MAGNITUDE = 1e30
 
 # A scan costs one to two inferences per layer and batch, and its ranking settles long before this many.
 MAX_SCANNED_BATCHES = 8
+
+# Two float32 graphs of one function differ by less than this.
+FLOAT_NOISE = 1e-9
+# Fused kernels round differently, but not by 6 dB.
+OPTIMISED_NOISE_FACTOR = 4
+
+_REMEDY = "Name the float model as it was just before quantising, or leave `reference=` out."
 
 
 @dataclass
@@ -106,15 +115,37 @@ def measure(
     node_ns: Counter[str],
     runs: int,
     threads: int | None,
+    notes: list[str],
 ) -> tuple[SensitivityHeading, list[Sensitivity]]:
-    """Raises a TracemillError that gives the reason, where there are no figures."""
-    batches = batches[:MAX_SCANNED_BATCHES]
-    graph = _switched(model, reference)
-    names = Counter(layer.node.name for layer in graph.layers)
-    if "" in names or max(names.values()) > 1:
-        raise TracemillError("Its layers lack unique names, so none could be excluded. Name them before quantising.")
-    if reference and (strays := set(names) - {node.name for node in reference.nodes}):
-        raise TracemillError(f"{reference.path} has no node '{min(strays)}', so it is not what was quantised.")
+    """Raises a TracemillError that gives the reason, where there are no figures. Adds to `notes` where some lack."""
+    with tempfile.TemporaryDirectory() as scratch:
+        graph, fitting = matched(model, reference, Path(scratch), threads)
+        foreign = [layer.node.name for layer in graph.layers if graph.is_foreign(layer)]
+        reason = "the reference's weights are over a step from the quantised ones, so they are not what was rounded"
+        if len(foreign) == len(graph.layers):
+            raise TracemillError(f"In every layer, {reason}. {_REMEDY}")
+        figures = _measure(model, fitting, graph, batches[:MAX_SCANNED_BATCHES], node_ns, runs, threads, notes)
+    if fitting is not reference:
+        notes.append("The reference was optimised as by quant_pre_process, since that is the graph that was quantised.")
+    if foreign:
+        share = f"{len(foreign)} of {len(graph.layers)}"
+        notes.append(f"Layers were not measured: {share}, as '{foreign[0]}'. There {reason}. {_REMEDY}")
+    return figures
+
+
+def _measure(
+    model: Model,
+    reference: Model | None,
+    graph: SwitchedGraph,
+    batches: Sequence[Batch],
+    node_ns: Counter[str],
+    runs: int,
+    threads: int | None,
+    notes: list[str],
+) -> tuple[SensitivityHeading, list[Sensitivity]]:
+    if reference and any(node.op_type in REPLACEMENTS for node in model.nodes):
+        with runtime_errors("run the scan"):
+            _require_same_function(model, reference, graph, load_batch(batches[0], model), threads)
     with runtime_errors("run the scan"):
         noises = scan(model, graph, (load_batch(batch, model) for batch in batches), threads)
     if all(output_noise is None for _, output_noise in noises):
@@ -125,32 +156,27 @@ def measure(
     if reference:
         with runtime_errors(f"run {reference.path}"):
             reference_ns = node_times(profile(reference, load_batch(batches[0], reference), runs, threads))
-            _measure_whole(heading, model, reference, batches, runs, threads)
+            _measure_whole(heading, model, reference, batches, runs, threads, notes)
     records = []
     for layer, noise, target_ns in zip(graph.layers, noises, graph.layer_times(node_ns), strict=True):
-        node = layer.node
+        node, figures = layer.node, (None, None) if graph.is_foreign(layer) else noise
         module = module_of(node.name, {entry.key: entry.value for entry in node.metadata_props})
-        records.append(Sensitivity(node.name, module, node.op_type, *noise, reference_ns.get(node.name), target_ns))
+        records.append(Sensitivity(node.name, module, node.op_type, *figures, reference_ns.get(node.name), target_ns))
     return heading, records
 
 
-def _switched(model: Model, reference: Model | None) -> SwitchedGraph:
-    types = {node.op_type for node in model.nodes}
-    if any(name.startswith(("QLinear", "QGemm")) for name in types):
-        raise TracemillError("It is in the QOperator format, whose layers cannot be run alone. Quantise it as QDQ.")
-    if not types.intersection(REPLACEMENTS):
-        graph = switch_quantisers(model, reference)
-    elif reference:
-        graph = switch_replacements(model, reference)
-        covered = {part.output[0] for layer in graph.layers for part in layer.parts}
-        for node in model.nodes:
-            if node.op_type in REPLACEMENTS and node.output[0] not in covered:
-                raise TracemillError(f"No node of {reference.path} answers to '{node.name}'.")
-    else:
-        raise TracemillError("A dynamic or weight-only model needs its float model too: name it with `reference=`.")
-    if not graph.layers:
-        raise TracemillError("No layer with integer weights, or between quantisers, was found in its main graph.")
-    return graph
+def _require_same_function(
+    model: Model, reference: Model, graph: SwitchedGraph, feed: Feed, threads: int | None
+) -> None:
+    """The scan starts from the model with the float layers put back, and that must be no worse than the model."""
+    exact = reference.session(threads).run(model.outputs, feed)
+    proto = model.with_graph(graph.nodes, [*model.inputs, *graph.inputs()], model.outputs)
+    session, restored, quantised = model.literal_session(proto, threads), Noise(), Noise()
+    for noise, is_on in ((restored, False), (quantised, True)):
+        switches = dict.fromkeys(graph.switches, np.array(is_on))
+        noise.add(exact, session.run(model.outputs, feed | graph.float_weights | switches))
+    if (restored.ratio or 0) > (quantised.ratio or math.inf) + FLOAT_NOISE:
+        raise TracemillError(f"The reference's layers do not fit into it, as when weights were rescaled. {_REMEDY}")
 
 
 def _measure_whole(
@@ -160,13 +186,25 @@ def _measure_whole(
     batches: Sequence[Batch],
     runs: int,
     threads: int | None,
+    notes: list[str],
 ) -> None:
     """One session at a time, since idle threads spin and would slow the other."""
     session = reference.session(threads)
     heading.reference_ns = inference_ns(session, load_batch(batches[0], model), runs)
     exact = [session.run(model.outputs, load_batch(batch, model)) for batch in batches]
     del session
-    session, noise = model.session(threads), Noise()
-    for batch, outputs in zip(batches, exact, strict=True):
-        noise.add(outputs, session.run(model.outputs, load_batch(batch, model)))
-    heading.output_noise = noise.ratio
+
+    def noise_of(session: Any) -> float | None:
+        noise = Noise()
+        for batch, outputs in zip(batches, exact, strict=True):
+            noise.add(outputs, session.run(model.outputs, load_batch(batch, model)))
+        return noise.ratio
+
+    heading.output_noise = deployed = noise_of(model.session(threads))
+    written = noise_of(model.literal_session(model.with_graph(model.nodes, model.inputs, model.outputs), threads))
+    if deployed and written and deployed > OPTIMISED_NOISE_FACTOR * written + FLOAT_NOISE:
+        notes.append(
+            f"ONNX Runtime's optimisations lower this model's output SQNR from {-10 * math.log10(written):.1f} dB to "
+            f"{-10 * math.log10(deployed):.1f} dB. The tensors and the layers' figures are those of the graph as "
+            "written. Try a lower graph_optimization_level where you deploy it."
+        )

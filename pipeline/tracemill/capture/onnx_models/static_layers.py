@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper
 
+from tracemill.capture.onnx_models.grids import is_float, limits, stored_weight, zero_point
 from tracemill.capture.onnx_models.model import Model
-from tracemill.capture.onnx_models.switches import PREFIX, Layer, SwitchedGraph, rewired
+from tracemill.capture.onnx_models.switches import MAX_STEPS_OFF, PREFIX, Layer, SwitchedGraph, rewired
+from tracemill.errors import TracemillError
 
 _PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear")
 # They move values and round none, and a quantiser treats them as it does their neighbours.
 _MOVES = ("Flatten", "Gather", "MaxPool", "Reshape", "Resize", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze")
-_ROUNDED_TYPES = re.compile(r"U?INT(2|4|8|16)")
+_ROUNDED_TYPES = re.compile(r"U?INT(2|4|8|16)|FLOAT[468]E.*")
 # The steps of an int8, into which simulated rounding errors are drawn.
 _NOISE_LEVELS = 256
 
@@ -32,15 +34,13 @@ def switch_quantisers(model: Model, reference: Model | None) -> SwitchedGraph:
         quantised = [rewired(node, node.input, [f"{PREFIX}on/{output}"])]
         if (quantiser := _quantiser(model, node)) is not None:
             switch = graph.add_switch(output, quantised, _bypass(model, quantiser, output, graph))
-        elif reference and (weight := _float_weight(model, node, reference, float_nodes)):
+        elif reference and (weight := _float_weight(model, node, reference, float_nodes, graph)):
             exact = helper.make_node("Identity", [graph.add_float_weight(reference, weight)], [f"{PREFIX}off/{output}"])
             switch = graph.add_switch(output, quantised, [exact])
         else:
             noisy = [*quantised, *_rounding_noise(model, node, graph)]
-            switch, is_simulated = (
-                graph.add_switch(output, noisy, [rewired(node, node.input, [f"{PREFIX}off/{output}"])]),
-                True,
-            )
+            switch = graph.add_switch(output, noisy, [rewired(node, node.input, [f"{PREFIX}off/{output}"])])
+            is_simulated |= output not in graph.steps_off
         switches[output] = switch
     graph.method = "scan, with simulated rounding of the weights" if is_simulated else "scan"
     for node in layers:
@@ -113,26 +113,28 @@ def _is_weight(model: Model, dequantiser: Any) -> bool:
     return bool(_ROUNDED_TYPES.fullmatch(TensorProto.DataType.Name(stored.data_type)))
 
 
-def _float_weight(model: Model, dequantiser: Any, reference: Model, float_nodes: dict[str, Any]) -> str | None:
-    for user in model.consumers[dequantiser.output[0]]:
-        if user.name in float_nodes:
+def _float_weight(
+    model: Model, dequantiser: Any, reference: Model, float_nodes: dict[str, Any], graph: SwitchedGraph
+) -> str | None:
+    """The reference's weight in the same place, if it is what was rounded. A name and a shape do not show that."""
+    output, weight = dequantiser.output[0], stored_weight(model, dequantiser)
+    for user in model.consumers[output]:
+        if weight and user.name in float_nodes:
             for own, theirs in zip(user.input, float_nodes[user.name].input, strict=False):
-                stored = reference.stored(theirs) if own == dequantiser.output[0] else None
-                if stored is not None and stored.dims == model.stored(dequantiser.input[0]).dims:
-                    return str(theirs)
+                floats = reference.values(theirs) if own == output else None
+                if floats is not None and floats.shape == weight.levels.shape:
+                    graph.steps_off[output] = float(weight.steps_from(floats).max(initial=0))
+                    return str(theirs) if graph.steps_off[output] <= MAX_STEPS_OFF else None
     return None
 
 
 def _bypass(model: Model, quantiser: Any, output: str, graph: SwitchedGraph) -> list[Any]:
     """A quantiser may stand in for a ReLU or Clip that was removed, and that must go on working."""
     source, result = quantiser.input[0], f"{PREFIX}off/{output}"
-    scale, zero = (model.values(name) for name in [*quantiser.input[1:], ""][:2])
-    maker = model.producers.get(source)
-    zero = np.uint8(0) if len(quantiser.input) < 3 else zero
-    if maker is None or scale is None or zero is None or scale.size > 1 or zero.dtype.kind not in "iu":
+    scale, zero, maker = model.values(quantiser.input[1]), zero_point(model, quantiser), model.producers.get(source)
+    if maker is None or scale is None or zero is None or scale.size > 1 or is_float(zero.dtype):
         return [helper.make_node("Identity", [source], [result])]
-    limits = np.iinfo(zero.dtype)
-    low, high = ((limit - zero.item()) * scale.item() for limit in (limits.min, limits.max))
+    low, high = ((limit - zero.item()) * scale.item() for limit in limits(zero.dtype))
     was_clip = re.search("clip|hardtanh", source, re.IGNORECASE) and maker.op_type != "Clip"
     is_relu6 = low == 0 and abs(high - 6) < scale.item() / 2
     if not (was_clip or is_relu6):
@@ -148,8 +150,16 @@ def _bypass(model: Model, quantiser: Any, output: str, graph: SwitchedGraph) -> 
 def _rounding_noise(model: Model, dequantiser: Any, graph: SwitchedGraph) -> list[Any]:
     """The float weight is gone, but its rounding error was about uniform within half a step. Draw such an error."""
     name, half = f"{PREFIX}on/{dequantiser.output[0]}", _NOISE_LEVELS / 2
-    shape = list(model.stored(dequantiser.input[0]).dims)
+    stored = model.stored(dequantiser.input[0])
+    shape = list(stored.dims)
     scale = model.values(dequantiser.input[1])
+    if is_float(helper.tensor_dtype_to_np_dtype(stored.data_type)):
+        if (weight := stored_weight(model, dequantiser)) is None:
+            raise TracemillError(f"The scale of '{dequantiser.input[0]}' is computed, so its steps are unknown.")
+        # A float's steps differ from value to value.
+        drawn = np.random.default_rng(len(graph.switches)).uniform(-0.5, 0.5, shape)
+        graph.float_weights[f"{name}/error"] = np.asarray(drawn * weight.steps() * weight.scale, scale.dtype)
+        return [helper.make_node("Add", [name, f"{name}/error"], [f"{name}/noisy"])]
     levels = graph.add_constant(f"{name}/levels", np.array(_NOISE_LEVELS, np.float32 if scale is None else scale.dtype))
     draw = helper.make_node(
         "RandomUniform", [], [f"{name}/drawn"], low=-half, high=half, seed=float(len(graph.switches))

@@ -12,6 +12,8 @@ from tracemill.capture.onnx_models.inputs import Feed
 from tracemill.capture.onnx_models.model import Model
 
 PREFIX = "tracemill/"
+# A quantiser may round a weight up or down, and no further. The rest allows for float arithmetic.
+MAX_STEPS_OFF = 1.01
 
 
 @dataclass
@@ -34,6 +36,12 @@ class SwitchedGraph:
     switches: list[str] = field(default_factory=list)
     # Fed, because a graph can hold neither 2 GB nor external data from two folders.
     float_weights: Feed = field(default_factory=dict)
+    # How many steps each weight is from the reference's, by its name among the inputs of a layer's node.
+    steps_off: dict[str, float] = field(default_factory=dict)
+
+    def is_foreign(self, layer: Layer) -> bool:
+        """Whether the reference's weight is not the one that was quantised."""
+        return any(self.steps_off.get(name, 0) > MAX_STEPS_OFF for name in layer.node.input)
 
     def add_switch(self, output: str, on: Sequence[Any], off: Sequence[Any]) -> str:
         """`output` becomes the result of the last node of one of two branches. Return the switch's name."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 from onnxruntime import OrtValue
 
 from tracemill.capture.onnx_models.inputs import Feed
@@ -18,7 +18,9 @@ PIECE_NODES = 16
 # Protobuf holds under 2 GB, and copies what it holds. Larger tensors get a file of external data.
 MAX_INLINE_BYTES = 64 << 20
 
-_UNREAD_TYPES = re.compile(r"string|int[24]\)|float4")
+# The bits of each packed type, and a type that holds the same values and that every reader knows.
+_PACKED = {"UINT2": (2, "uint8"), "INT2": (2, "int8"), "UINT4": (4, "uint8"), "INT4": (4, "int8")}
+_PACKED |= {"FLOAT4E2M1": (4, "float16")}
 
 
 def write_tensors(model: Model, feed: Feed, folder: Path, threads: int | None, left_out: set[str]) -> int:
@@ -26,7 +28,7 @@ def write_tensors(model: Model, feed: Feed, folder: Path, threads: int | None, l
     folder.mkdir()
     count = 0
     for name, value in _computed(model, feed, threads):
-        if not value.has_value() or not value.is_tensor() or _UNREAD_TYPES.search(value.data_type()):
+        if not value.has_value() or not value.is_tensor() or value.element_type() == TensorProto.STRING:
             left_out.add(name)
             continue
         _write(name, value, folder / f"{count:06d}_{re.sub(r'[^A-Za-z0-9_.]+', '_', name)[-150:]}.pb")
@@ -82,9 +84,16 @@ def _declared(name: str, value: Any) -> Any:
 def _write(name: str, value: Any, path: Path) -> None:
     tensor = TensorProto(name=name, data_type=value.element_type(), dims=value.shape())
     # NumPy has no bfloat16 or FP8, so the bytes are taken as they lie.
-    size = math.prod(value.shape()) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+    bits, wider = _PACKED.get(TensorProto.DataType.Name(tensor.data_type), (0, None))
+    bits = bits or 8 * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+    size = (math.prod(value.shape()) * bits + 7) // 8
     data = (ctypes.c_char * size).from_address(value.data_ptr()) if size else b""
-    if size > MAX_INLINE_BYTES:
+    if wider:
+        tensor.raw_data = bytes(data)
+        values = numpy_helper.to_array(tensor).astype(wider)
+        tensor = TensorProto(name=name, data_type=helper.np_dtype_to_tensor_dtype(values.dtype), dims=values.shape)
+        data = values.tobytes()
+    if len(data) > MAX_INLINE_BYTES:
         path.with_suffix(".data").write_bytes(data)
         tensor.data_location = TensorProto.EXTERNAL
         tensor.external_data.add(key="location", value=path.with_suffix(".data").name)
