@@ -1,4 +1,4 @@
-"""The tensors that `qnn-net-run` writes. One graph's `Result_N` folders are one source."""
+"""The tensors that `qnn-net-run` and AIMET write. One graph's numbered folders are one source."""
 
 from tracemill.readers.format import Format, Refusal
 from tracemill.readers.qnn_dumps.files import bundles, is_dump_or_side_file
@@ -7,7 +7,7 @@ NET_RUN = Format(
     "qnn_raw",
     is_dump_or_side_file,
     "tracemill.readers.qnn_dumps.raw:read",
-    version=2,
+    version=3,
     bundle=bundles,
     binary_suffixes=(".raw",),
 )

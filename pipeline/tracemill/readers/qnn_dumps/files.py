@@ -9,6 +9,7 @@ from pathlib import PurePath
 from tracemill.errors import BadInputError
 from tracemill.readers.format import Bundle, Surroundings
 from tracemill.readers.json_text import is_json
+from tracemill.readers.qnn_dumps.aimet import is_order_file, saved_at
 from tracemill.storage.files import InputFile, Probe
 
 # How far above the folder that holds `Result_N` to look. Further up, a file is likely to be another model's.
@@ -34,7 +35,9 @@ def is_metadata(probe: Probe) -> bool:
 
 def is_dump_or_side_file(probe: Probe) -> bool:
     # Other tools use the suffix too, as PyTorch does for a memory timeline.
-    return not is_json(probe) if _is_raw(probe.file) else is_net(probe) or is_metadata(probe)
+    if _is_raw(probe.file):
+        return not is_json(probe)
+    return is_order_file(probe.file) or is_net(probe) or is_metadata(probe)
 
 
 def result_folder(path: PurePath, root: PurePath) -> PurePath | None:
@@ -51,8 +54,17 @@ def bundles(files: Sequence[InputFile], surroundings: Surroundings) -> Iterator[
         return [file for file in surroundings.files_in(folder) if _is_side_file(file, is_wanted)]
 
     groups: defaultdict[PurePath, list[InputFile]] = defaultdict(list)
-    for file in filter(_is_raw, files):
-        groups[(result_folder(file.path, root) or file.path).parent].append(file)
+    found = [(file, saved_at(file.path)) for file in filter(_is_raw, files)]
+    # Other tools name their inputs as AIMET does.
+    homes: dict[PurePath, list[InputFile]] = {saved.home: [] for _, saved in found if saved and not saved.is_input}
+    for file, saved in found:
+        if saved and saved.home in homes:
+            homes[saved.home].append(file)
+        else:
+            groups[(result_folder(file.path, root) or file.path).parent].append(file)
+    for home, members in homes.items():
+        order_files = tuple(filter(is_order_file, surroundings.files_in(home)))
+        yield Bundle(home if home.is_relative_to(root) else root, tuple(members), order_files)
     for folder, members in groups.items():
         nearest_first = [members[0].path.parent, folder, *folder.parents]
         side_files: list[InputFile] = []

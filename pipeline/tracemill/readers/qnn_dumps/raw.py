@@ -1,7 +1,7 @@
 """Read .raw files: bare little-endian values, which are float32 unless the name ends in `_native`."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import IO
 
@@ -10,6 +10,7 @@ import numpy as np
 from tracemill.errors import BadInputError
 from tracemill.lake.values import Quantisation
 from tracemill.readers.format import Source
+from tracemill.readers.qnn_dumps.aimet import layer_order, saved_at
 from tracemill.readers.qnn_dumps.catalogue import NATIVE_SUFFIX, Catalogue
 from tracemill.readers.qnn_dumps.files import result_folder
 from tracemill.readers.qnn_dumps.side_files import Description
@@ -42,6 +43,28 @@ class _Dump:
 
 
 def read(source: Source, sink: Sink) -> None:
+    is_aimet = any(saved and not saved.is_input for saved in (saved_at(file.path) for file in source.files))
+    (_read_aimet if is_aimet else _read_net_run)(source, sink)
+
+
+def _read_aimet(source: Source, sink: Sink) -> None:
+    found = [(file, place, saved_at(file.path)) for file, place in places(source, are_containers=False)]
+    order = layer_order(source, {saved.name for *_, saved in found if saved and not saved.is_input}, sink)
+    dumps = []
+    for file, place, saved in found:
+        if saved:
+            # As with any dump, a folder that is itself the run gives no step.
+            step = saved.step if source.relative(file).parent.parts or saved.is_input else None
+            seq = 0 if saved.is_input and order else order.get(saved.name)
+            dumps.append(_Dump(file, replace(place, step=step), saved.name, seq, False, None))
+    sink.warn("assumed_flat_float32", "AIMET records no shapes or types, so its files were read as flat float32")
+    with TensorWriter(source, sink) as writer:
+        for dump in sorted(dumps, key=lambda dump: (dump.place.step or 0, dump.seq or 0)):
+            with writer.reading(dump.file), dump.file.open() as stream:
+                writer.add(_tensor(dump, stream, sink))
+
+
+def _read_net_run(source: Source, sink: Sink) -> None:
     found = [
         (file, place, result_folder(file.path, source.root)) for file, place in places(source, are_containers=False)
     ]
