@@ -1,4 +1,4 @@
--- One row per tensor that a capture saw quantised, with the SQNR that its bit width gives for bell-shaped values.
+-- One row per tensor that is recorded as quantised, with the SQNR that its bit width gives for bell-shaped values.
 CREATE VIEW _quantised_tensors AS
 SELECT
     run, source_id, tensor_id, method, weight_bits, activation_bits,

@@ -62,6 +62,10 @@ def test_noise_that_every_product_adds_is_the_runs_precision_and_one_products_is
     lake = compared(noisy([np.inf, 38, 39, 36, 35, 33, 34, 32]))
     assert rows(lake, VERDICT) == []
     assert "weights that seem quantised (38 dB" in rows(lake, "SELECT precision FROM comparisons")[0][0]
+    (failure,) = lake.verdict("reference", "target").failures(fail_on_divergence=True)
+    assert failure.kind == "assumed_precision"
+    lake.compare("reference", "target", precision="int8")
+    assert lake.verdict("reference", "target").passes(fail_on_divergence=True)
 
     assert rows(compared(noisy([np.inf, 38, np.inf, 36, 35, 33, 34, 32])), VERDICT) == [(NAMES[1],)]
 

@@ -10,7 +10,7 @@ torch = pytest.importorskip("torch")
 from torch import nn  # noqa: E402
 
 from tracemill.capture import DumpLayers, Schedule  # noqa: E402
-from tracemill.capture.quantisation import coarsest, quantised_modules  # noqa: E402
+from tracemill.capture.quantisation import quantised_modules  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
 
@@ -117,7 +117,7 @@ def torchao_configs():
 
 
 def declared(model):
-    found = reduce(coarsest, quantised_modules(dict(model.named_modules())).values())
+    found = reduce(lambda earlier, later: later.after(earlier), quantised_modules(dict(model.named_modules())).values())
     return found.method, found.weight_bits, found.activation_bits
 
 

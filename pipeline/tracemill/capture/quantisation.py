@@ -13,6 +13,7 @@ from tracemill.capture_records import Quantised
 _GROUP = 32
 _SAMPLED_GROUPS = 64
 _MOST_BITS = 8
+_TF32_BITS = 11
 # One layer with coarse values among fine ones is more likely a fault than a choice.
 _SHARE_OF_LAYERS = 0.25
 # Where quantised tensors and quantisers' configs name their type, surest first. `dtype` may be what they imitate.
@@ -36,19 +37,17 @@ def quantised_modules(modules: Mapping[str, torch.nn.Module]) -> dict[str, Quant
     if len(coarse) >= max(2, _SHARE_OF_LAYERS * len(plain)):
         usual = median_low(coarse.values())
         found |= {path: Quantised("rounded weights", max(bits, usual)) for path, bits in coarse.items()}
-    return found
+    return {path: Quantised("tf32", _TF32_BITS) for path in plain if _uses_tf32(_weight(modules[path]))} | found
 
 
-def coarsest(earlier: Quantised | None, later: Quantised) -> Quantised:
-    def least(*bits: int | None) -> int | None:
-        return min(filter(None, bits), default=None)
-
-    earlier = earlier or later
-    return Quantised(
-        later.method,
-        least(later.weight_bits, earlier.weight_bits),
-        least(later.activation_bits, earlier.activation_bits),
-    )
+def _uses_tf32(weight: "torch.Tensor | None") -> bool:
+    """cuDNN's convolutions do by default, and matrix products if they are told to."""
+    if weight is None or not weight.is_cuda or weight.dtype != torch.float32 or weight.dim() < 2:
+        return False
+    if weight.dim() > 2:
+        return getattr(getattr(torch.backends.cudnn, "conv", None), "fp32_precision", "tf32") == "tf32"
+    matmul = torch.backends.cuda.matmul
+    return bool(matmul.fp32_precision == "tf32" if hasattr(matmul, "fp32_precision") else matmul.allow_tf32)
 
 
 def is_quantiser(class_name: str) -> bool:

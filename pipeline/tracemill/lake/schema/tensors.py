@@ -48,7 +48,7 @@ VALUE_TABLES = {
     }.items()
 }
 
-# The coarsest quantisation that ran since the tensor before, where a capture saw one.
+# The coarsest quantisation that ran since the tensor before, where a capture or a graph records one.
 TENSOR_QUANTISATION = Table(
     "tensor_quantisation",
     {"tensor_id": "BIGINT", "method": "VARCHAR", "weight_bits": "INTEGER", "activation_bits": "INTEGER"},
