@@ -1,4 +1,4 @@
-"""Measure the hits and false alarms of `first_anomaly` on simulated logs: python benchmarks/anomaly_rates.py"""
+"""Measure the hits and false alarms of `first_anomaly`: python benchmarks/anomaly_rates.py [--trained]"""
 
 import argparse
 import tempfile
@@ -24,7 +24,7 @@ Floats = NDArray[np.float64]
 class Fault:
     layer: str
     rank: int
-    first_bad_step: int
+    step: int
 
 
 def simulate(folder: Path, scenario: str, seed: int) -> Fault:
@@ -111,10 +111,7 @@ def measure(folder: Path, seeds: range) -> dict[str, Counter[str]]:
         for scenario in CONTROLS + FAULTS
         for seed in seeds
     }
-    tracemill.ingest(sorted((folder / "logs").iterdir()), folder / "lake", jobs=1)
-    with tracemill.open(folder / "lake") as lake:
-        rows = lake.connection.sql("SELECT run, layer, rank, first_bad_step FROM first_anomaly").fetchall()
-    found = {run: Fault(*rest) for run, *rest in rows}
+    found = _first_anomalies(folder, "first_bad_step")
     counts: dict[str, Counter[str]] = {scenario: Counter() for scenario in CONTROLS + FAULTS}
     for (scenario, seed), fault in planted.items():
         if answer := found.get(f"{scenario}-{seed}"):
@@ -125,17 +122,64 @@ def measure(folder: Path, seeds: range) -> dict[str, Counter[str]]:
     return counts
 
 
+def measure_trainings(folder: Path, seeds: range) -> dict[str, Counter[str]]:
+    """Train each kind of model for each seed: twice healthy, and once with a fault. It needs PyTorch.
+
+    For the kinds that were "tuned on" and those "held out", count the runs that are `healthy`, have a `false_alarm`,
+    are `faulty`, are `detected` at or after the fault, and have its layer `named_first`.
+    """
+    import small_trainings as small
+    import torch
+
+    torch.set_num_threads(1)
+    planted = {
+        (kind, own, fault): small.train(folder / "logs" / f"{kind}-{own}-{fault}", kind, own, fault)
+        for kind in small.BODIES
+        for seed in seeds
+        for own, fault in ((2 * seed, None), (2 * seed + 1, None), (seed, small.FAULTS[seed % len(small.FAULTS)]))
+    }
+    found = _first_anomalies(folder, "detected_step")
+    counts: dict[str, Counter[str]] = {"tuned on": Counter(), "held out": Counter()}
+    for (kind, seed, fault), (layer, start) in planted.items():
+        count, answer = (
+            counts["held out" if kind in small.HELD_OUT else "tuned on"],
+            found.get(f"{kind}-{seed}-{fault}"),
+        )
+        count["faulty" if fault else "healthy"] += 1
+        if answer and not fault:
+            count["false_alarm"] += 1
+        elif answer and answer.step >= start:
+            count["detected"] += 1
+            count["named_first"] += answer.layer == layer
+    return counts
+
+
+def _first_anomalies(folder: Path, step: str) -> dict[str, Fault]:
+    tracemill.ingest(sorted((folder / "logs").iterdir()), folder / "lake", jobs=1)
+    with tracemill.open(folder / "lake") as lake:
+        rows = lake.connection.sql(f"SELECT run, layer, rank, {step} FROM first_anomaly").fetchall()
+    return {run: Fault(*rest) for run, *rest in rows}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=50, help="runs of each scenario")
+    parser.add_argument("--runs", type=int, help="seeds: 50 by default, or 15 with --trained")
+    parser.add_argument("--trained", action="store_true", help="train small models, in place of simulating logs")
     parser.add_argument("--first-seed", type=int, default=1000)
     options = parser.parse_args()
+    seeds = range(options.first_seed, options.first_seed + (options.runs or (15 if options.trained else 50)))
     with tempfile.TemporaryDirectory() as folder:
-        counts = measure(Path(folder), range(options.first_seed, options.first_seed + options.runs))
+        counts = (measure_trainings if options.trained else measure)(Path(folder), seeds)
+    if options.trained:
+        print("| Models | False alarms | Faults detected | Layer named first |\n|---|---|---|---|")
+        for group, count in counts.items():
+            hits = " | ".join(f"{count[key]} of {count['faulty']}" for key in ("detected", "named_first"))
+            print(f"| {group} | {count['false_alarm']} of {count['healthy']} | {hits} |")
+        return
     print("| Scenario | Runs | Alarms | Right layer and rank | And right step |\n|---|---|---|---|---|")
     for scenario, count in counts.items():
         hits = f"{count['layer']} | {count['step']}" if scenario in FAULTS else "- | -"
-        print(f"| `{scenario}` | {options.runs} | {count['alarm']} | {hits} |")
+        print(f"| `{scenario}` | {len(seeds)} | {count['alarm']} | {hits} |")
 
 
 if __name__ == "__main__":

@@ -16,11 +16,12 @@
 -- max_abs_err           The largest |result - reference|, over the positions that are finite and not masked.
 -- sqnr_db               The SQNR over the same positions; infinite if they are equal.
 -- outside_count         Positions with an error above atol + rtol * |reference|.
--- nonfinite_mismatches  Positions with NaN or infinity where the sides differ.
+-- nonfinite_mismatches  Positions with NaN or infinity where the sides differ. In backward, an overflow of the
+--                       result's type is no difference.
 -- atol                  The absolute tolerance: as given, or else as chosen for this op.
 -- rtol                  The relative tolerance, set in the same way.
 -- inputs_file           The .safetensors file with its inputs, if it failed and they were saved.
--- note                  Why it is unverified, or how its shape differs.
+-- note                  Why it is unverified, how its shape differs, or why its tolerance is wider.
 CREATE VIEW op_verification AS
 SELECT
     run, source_id, rank, step, seq, op, module, is_backward,

@@ -7,11 +7,13 @@ WITH logged AS (
         max(abs(value)) AS magnitude,
         max(value) AS largest,
         coalesce(max(resolution), 1e-30) AS resolution,
+        max(resolution) IS NULL AS is_exact,
         bool_or(stat <> 'min') AS has_upper_end
     FROM tensor_stats
     JOIN _stat_kinds USING (stat)
-    -- What an unscaled cast would lose follows a tensor's size, which has its own series.
-    WHERE kind <> 'range' AND NOT starts_with(stat, 'unscaled_')
+    WHERE kind <> 'range' AND stat NOT IN ('loss_scale', 'dtype_max')
+        -- The FP8 losses of LogStatistics, which logs at full precision, are those of a cast that never happened.
+        AND NOT (kind IN ('underflow', 'overflow') AND resolution IS NULL)
     GROUP BY ALL
 ),
 -- MXFP8 logs a scale as its E8M0 byte. The recipe in use has no prefix, and shows in the values: the scales of other
@@ -39,13 +41,30 @@ masks AS (
     JOIN (SELECT run, rank, min(first_step) AS first_step FROM _stat_attempts GROUP BY ALL) USING (run, rank)
     WHERE measure = 'negative_inf_count' AND tensor = 'output'
     QUALIFY min(step) OVER (PARTITION BY run, rank, layer) = first_step
+),
+scales AS (
+    SELECT run, rank, attempt, step, max(value) AS step_scale
+    FROM tensor_stats
+    WHERE stat = 'loss_scale' AND value > 0 AND isfinite(value)
+    GROUP BY ALL
+),
+-- What is left of a gradient that overflowed says nothing of its size.
+skipped AS (
+    SELECT run, rank, layer, tensor, attempt, step
+    FROM logged
+    SEMI JOIN skipped_steps USING (run, attempt, step)
+    WHERE contains(tensor, 'grad') AND (NOT isfinite(magnitude) OR (kind = 'nonfinite' AND magnitude > 0))
 )
 SELECT
     run, rank, layer, tensor, kind, measure, attempt, step, seq, magnitude, is_exponent,
     NOT isfinite(magnitude) OR (kind = 'nonfinite' AND magnitude > coalesce(masked_count, 0)) AS is_nonfinite,
     magnitude <= resolution AND kind IN ('peak', 'size', 'scale') AS is_at_floor,
+    -- Rounding hides no value here, so there is nothing to take a ratio to.
+    is_at_floor AND is_exact AS is_zero,
+    max(magnitude) FILTER (kind = 'peak') OVER (PARTITION BY run, rank, layer, tensor, attempt, step) AS peak,
     kind IN ('peak', 'size') AND has_upper_end AS can_collapse,
     coalesce(contains(tensor, 'grad'), false) AS is_gradient,
+    if(is_gradient AND kind IN ('peak', 'size'), coalesce(step_scale, 1), 1) AS loss_scale,
     CASE
         WHEN NOT isfinite(magnitude) THEN NULL
         -- The byte 0 is that of a tensor of zeros, which has no size to compare.
@@ -56,7 +75,13 @@ SELECT
         WHEN kind IN ('underflow', 'overflow')
             THEN ln((least(largest, 100) + 1) / (101 - least(largest, 100)))
         -- Adding the resolution keeps rounding from looking like a large ratio.
-        WHEN kind IN ('peak', 'size', 'scale') THEN ln(magnitude + resolution)
+        WHEN kind IN ('peak', 'size', 'scale') THEN ln(magnitude / loss_scale + resolution)
     END AS level
 FROM samples
-LEFT JOIN masks USING (run, rank, layer, tensor, attempt, step);
+LEFT JOIN masks USING (run, rank, layer, tensor, attempt, step)
+LEFT JOIN scales USING (run, rank, attempt, step)
+WHERE NOT EXISTS (
+    FROM skipped
+    WHERE skipped.run = samples.run AND skipped.rank IS NOT DISTINCT FROM samples.rank AND skipped.layer = samples.layer
+        AND skipped.tensor = samples.tensor AND skipped.attempt = samples.attempt AND skipped.step = samples.step
+);

@@ -10,7 +10,7 @@ WITH ordered AS (
         lag(is_nonfinite) OVER series AS was_nonfinite,
         lead(is_nonfinite) OVER series AS turns_nonfinite,
         first_value(is_at_floor) OVER series AS starts_at_floor,
-        max(level) OVER recent AS high,
+        max(level) FILTER (NOT is_zero) OVER recent AS high,
         min(level) OVER recent AS low
     FROM _stat_samples
     WINDOW
@@ -30,11 +30,16 @@ with_past AS (
     SELECT
         *,
         lag({'high': high, 'low': low, 'jitter': jitter, 'step': previous_step}, earlier // 2) OVER series AS past,
-        -- Training may change a magnitude in proportion to the step number, or to its cube if the magnitude starts from
-        -- zero.
-        CASE WHEN starts_at_floor THEN 3 ELSE 1 END AS drift_power,
+        -- Training may change a magnitude as a power of the step number.
+        CASE WHEN starts_at_floor OR is_gradient THEN threshold.fastest_drift() WHEN tensor = 'weight' THEN 1
+            ELSE threshold.activation_drift() END AS drift_power,
         ln(CASE WHEN tensor = 'weight' THEN threshold.weight_rise() WHEN is_gradient THEN threshold.gradient_rise()
             ELSE threshold.activation_rise() END) + threshold.short_history() / earlier AS rise_limit,
+        ln(CASE WHEN is_gradient THEN threshold.slow_gradient_rise()
+            WHEN tensor = 'weight' THEN threshold.slow_weight_rise()
+            WHEN peak < threshold.ordinary_activation() THEN threshold.slow_ordinary_rise()
+            ELSE threshold.slow_activation_rise() END)
+            + threshold.short_history() / earlier AS slow_limit,
         ln(if(is_gradient, threshold.gradient_fall(),
             threshold.activation_fall())) + threshold.short_history() / earlier
             AS fall_limit
@@ -52,15 +57,19 @@ scored AS (
     SELECT
         *,
         -- The first values after a zero initialisation have nothing to be compared with.
-        CASE WHEN NOT starts_at_floor OR earlier >= 3 THEN greatest(
-            (level - high - drift) / (rise_limit + 2 * jitter),
+        CASE WHEN NOT starts_at_floor OR earlier >= 3 THEN (level - high - drift) / (rise_limit + 2 * jitter) END
+            AS sudden_rise,
+        greatest(
+            sudden_rise,
             CASE WHEN NOT starts_at_floor OR earlier >= 6
-                THEN (level - past.high - past_drift) / (rise_limit + ln(1.5) + 2 * past.jitter)
+                THEN (level - past.high - past_drift) / (slow_limit + 2 * past.jitter)
             END
-        ) END AS rise,
+        ) AS rise,
         -- A restart may go back to small initial values, and gradients fade as a model converges.
+        CASE WHEN can_collapse AND step > previous_step THEN (low - level - drift) / (fall_limit + 2 * jitter) END
+            AS sudden_fall,
         CASE WHEN can_collapse AND step > previous_step THEN greatest(
-            (low - level - drift) / (fall_limit + 2 * jitter),
+            sudden_fall,
             CASE WHEN NOT is_gradient THEN (past.low - level - past_drift) / (fall_limit + 2 * past.jitter) END
         ) END AS fall,
         -- From the first sample on, an infinity is a mask, and a NaN std is that of a mask or of one element.
@@ -72,7 +81,8 @@ scored AS (
 )
 SELECT
     run, rank, layer, tensor, kind, measure, attempt, step, seq, earlier, is_gradient, is_newly_nonfinite,
-    turns_nonfinite, level, move, jitter, is_exponent,
+    turns_nonfinite, level, move, jitter, is_exponent, loss_scale,
     CASE WHEN fall > coalesce(rise, 0) THEN -1 ELSE 1 END AS direction,
-    CASE WHEN is_newly_nonfinite THEN 'infinity'::DOUBLE ELSE coalesce(greatest(rise, fall), 0) END AS score
+    CASE WHEN is_newly_nonfinite THEN 'infinity'::DOUBLE ELSE coalesce(greatest(rise, fall), 0) END AS score,
+    CASE WHEN is_newly_nonfinite THEN score ELSE coalesce(greatest(sudden_rise, sudden_fall), 0) END AS jump_score
 FROM scored;

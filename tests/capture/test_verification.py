@@ -1,3 +1,4 @@
+import json
 import math
 
 import pytest
@@ -184,3 +185,50 @@ def test_arbitrary_signs_and_a_dtypes_own_limits_are_no_failure(out, load):
         halves.nan_to_num() % 0.3
 
     assert rows(load(out), "SELECT status FROM op_verification") == [("passed",)] * 3
+
+
+def statuses(out):
+    """Whether each op of step 0 passed, read from the file, which is quicker than a lake."""
+    ops = map(json.loads, (out / "rank_0" / "step_0" / "verification.jsonl").read_text().splitlines()[1:])
+    return [(op["op"], op["errors"]["outside_count"] + op["errors"]["nonfinite_mismatches"] == 0) for op in ops]
+
+
+@pytest.mark.parametrize("scale", [2.0**19, 2.0**22, 2.0**25, 2.0**32])
+def test_a_step_that_the_loss_scaler_skips_has_no_failure(out, scale):
+    model, scaler = Mixture(), torch.amp.GradScaler("cpu", scale)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    with VerifyOps(out, Schedule(), model) as tool, tool.step():
+        with torch.autocast("cpu", torch.float16):
+            loss = model(torch.randn(4, 3, 10, 10), torch.randint(2, (4, 8)))
+        scaler.scale(loss).backward()
+        scaler.unscale_(optimizer)
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        scaler.step(optimizer)
+        scaler.update()
+
+    assert scaler.get_scale() == scale / 2
+    assert [op for op, has_passed in statuses(out) if not has_passed] == []
+
+
+def test_an_overflow_in_forward_and_a_needless_infinity_in_backward_fail(out):
+    x = torch.full((4,), 300.0, dtype=torch.float16, requires_grad=True)
+    with BrokenDevice(aten.tanh_backward.default, lambda y: y + math.inf), VerifyOps(out, Schedule()) as tool:
+        with tool.step():
+            x * x
+            x.tanh().sum().backward()
+
+    assert [op for op, has_passed in statuses(out) if not has_passed] == [
+        "aten.mul.Tensor",
+        "aten.tanh_backward.default",
+    ]
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(("factor", "failures"), [(1, []), (-3, ["aten.embedding_dense_backward.default"])])
+def test_a_long_16_bit_sum_fails_only_if_it_is_worse_than_the_cpus(out, dtype, factor, failures):
+    model = nn.Sequential(nn.Embedding(2, 8), nn.LayerNorm(8)).to(dtype)
+    device = BrokenDevice(aten.embedding_dense_backward.default, lambda y: y * factor)
+    with device, VerifyOps(out, Schedule(), model) as tool, tool.step():
+        model(torch.randint(2, (8192,))).backward(torch.randn(8192, 8, dtype=dtype) + 1)
+
+    assert [op for op, has_passed in statuses(out) if not has_passed] == failures

@@ -101,12 +101,16 @@ class TensorCounts:
 
 @dataclass(frozen=True)
 class LoggedStatistics:
-    """How many layers and steps a run's statistics logs cover, and the first anomaly, if any."""
+    """How many layers and steps a run's statistics logs cover, and its anomalies, if any."""
 
     layers: int
     steps: int
     # The reason that `first_anomaly` gives, if there is one.
     anomaly: str | None
+    # The reasons of the next few events in `anomalies`, and of the first with NaN or infinity.
+    later_anomalies: list[str] = field(default_factory=list)
+    # How many rows `skipped_steps` has.
+    skipped_steps: int = 0
 
 
 @dataclass(frozen=True)
@@ -174,12 +178,16 @@ SELECT run, count(*) AS tensors, count(*) FILTER (nan_count + inf_count > 0) AS 
     list(DISTINCT dtype ORDER BY dtype) AS dtypes
 FROM tensors WHERE run IN ? GROUP BY run"""
 _STATISTICS = """
-SELECT run, layers, steps, reason AS anomaly
+SELECT run, layers, steps, reasons[1] AS anomaly, coalesce(reasons[2:], []) AS later_anomalies,
+    coalesce(skipped, 0) AS skipped_steps
 FROM (
     SELECT run, count(DISTINCT layer) AS layers, count(DISTINCT step) AS steps
     FROM tensor_stats WHERE run IN $1 GROUP BY run
 )
-LEFT JOIN (SELECT run, reason FROM first_anomaly WHERE run IN $1) USING (run)"""
+LEFT JOIN (
+    SELECT run, list(reason ORDER BY event) AS reasons FROM _told_anomalies WHERE run IN $1 GROUP BY run
+) USING (run)
+LEFT JOIN (SELECT run, count(*) AS skipped FROM skipped_steps WHERE run IN $1 GROUP BY run) USING (run)"""
 _VERIFICATION = """
 SELECT run, count(*) FILTER (status = 'passed') AS passed, count(*) FILTER (status = 'failed') AS failed,
     count(*) FILTER (status = 'unverified') AS unverified

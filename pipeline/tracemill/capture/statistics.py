@@ -8,6 +8,7 @@ from typing import Unpack
 import torch
 
 from tracemill.capture.files import write_lines
+from tracemill.capture.loss_scale import LossScale
 from tracemill.capture.modules import Patterns
 from tracemill.capture.settings import Schedule
 from tracemill.capture.taps import Tapped, TappingTool
@@ -43,6 +44,7 @@ class LogStatistics(TappingTool):
 
     def _capture(self, sample: Sample) -> None:
         rows: list[Statistics] = []
+        loss_scale = LossScale(sample.undo)
 
         def add(tapped: Tapped, values: torch.Tensor) -> None:
             # Biases start at zero and then grow by any factor, which would look like a fault.
@@ -51,6 +53,10 @@ class LogStatistics(TappingTool):
                 kinds = ("weight", "wgrad") if tapped.is_weight else ("output", "gradient")
                 layer = tapped.name.removesuffix(".weight") if tapped.is_weight else tapped.name
                 figures = statistics_of(values, "e5m2" if tapped.is_gradient else "e4m3")
+                if values.element_size() <= 2:
+                    figures["dtype_max"] = torch.finfo(values.dtype).max
+                if tapped.is_gradient and loss_scale.value is not None:
+                    figures["loss_scale"] = loss_scale.value
                 rows.append(Statistics(layer, kinds[tapped.is_gradient], figures))
 
         heading = Heading("statistics", sample.step, sample.rank, sample.precision)

@@ -18,6 +18,26 @@ _POOLED_AXES = {"max_pool2d_with_indices": 2, "max_pool3d_with_indices": 3, "ada
 _ROUNDINGS = 4
 # Long float32 sums differ by this much between devices, from their order alone.
 _LEAST_RTOL = 1e-4
+# Besides backward kernels, these may keep a running sum in the result's own dtype.
+_RUNNING_SUMS = (
+    "index_add",
+    "index_put",
+    "_index_put",
+    "index_reduce",
+    "scatter",
+    "cumsum",
+    "_embedding_bag",
+    "col2im",
+)
+# Another order of summing may be this many times as far off as the CPU's.
+_OTHER_ORDER = 2
+
+
+def may_sum_in_16_bits(op: Any, results: list[torch.Tensor]) -> bool:
+    """Such a sum stops growing once its terms are below its last place, so no tolerance follows from the dtype."""
+    name = op.overloadpacket.__name__
+    is_sum = op.namespace == "aten" and ("backward" in name or name.startswith(_RUNNING_SUMS))
+    return is_sum and any(result.dtype in (torch.float16, torch.bfloat16) for result in results)
 
 
 def comparable_pairs(
@@ -57,8 +77,15 @@ def measure(
     atol: float | None,
     rtol: float | None,
     least_epsilon: float = 0.0,
+    *,
+    may_overflow: bool = False,
+    peer: "torch.Tensor | None" = None,
 ) -> Errors:
-    """A tolerance that is None follows from the dtypes and the scale of the op's result and `inputs`."""
+    """A tolerance that is None follows from the dtypes and the scale of the op's result and `inputs`.
+
+    With `may_overflow`, a result that is too large for its dtype is rightly infinite. `peer` is what the CPU gives in
+    the op's own dtypes, and its error is allowed too.
+    """
     is_exact = not (actual.is_floating_point() or actual.is_complex())
     got, wanted = _flat(actual), _flat(reference)
     if is_exact:
@@ -67,8 +94,8 @@ def measure(
         return _errors(got, wanted, torch.ones_like(differs), int(differs.sum()), 0, 0.0, 0.0)
 
     limits = torch.finfo(actual.dtype)
-    # A mask of the lowest finite value turns into -inf when something is added to it, or it is cast.
-    is_mask = got.isneginf() & (wanted <= limits.min) & (wanted >= 2.01 * limits.min)
+    # A mask of the lowest finite value, or of -1e9 or less, turns into -inf when something is added to it, or it is cast.
+    is_mask = got.isneginf() & (wanted <= limits.min) & ((wanted >= 2.01 * limits.min) | (wanted <= -1e9))
     is_finite = got.isfinite() & wanted.isfinite()
     is_same = (got == wanted) | (got.isnan() & wanted.isnan()) | is_mask
     is_ordinary = is_finite & ~((wanted < limits.min / 2) & (limits.min < -6e4))
@@ -76,12 +103,18 @@ def measure(
         dtypes = {tensor.dtype for tensor in (actual, reference, *inputs)}
         epsilon = max(torch.finfo(dtype).eps for dtype in dtypes if dtype.is_floating_point or dtype.is_complex)
         rtol = min(max(_ROUNDINGS * max(epsilon, least_epsilon), _LEAST_RTOL), 0.25)
+    if may_overflow:
+        is_same |= got.isinf() & (got.sign() == wanted.sign()) & (wanted.abs() * (1 + rtol) >= limits.max)
+        # Kernels differ in whether they turn an infinity into NaN, and a running sum can overflow on its way.
+        is_same |= ~got.isfinite() & ~(wanted if peer is None else wanted + _flat(peer)).isfinite()
     beyond_rtol = ((got - wanted).abs() - rtol * wanted.abs())[is_finite]
     if atol is None:
         # Where terms cancel, an element's error follows the size of its neighbours and not its own.
         atol = rtol * _rms(_unmasked(wanted[is_ordinary & (wanted != 0)])) + limits.tiny * limits.eps
         if (beyond_rtol > atol).any():
             atol += _LEAST_RTOL * _summed_scale(actual, inputs)
+        if peer is not None and is_ordinary.any():
+            atol += _OTHER_ORDER * float((_flat(peer) - wanted)[is_ordinary].nan_to_num(0, 0, 0).abs().max())
     outside = int((beyond_rtol > atol).sum())
     return _errors(got, wanted, is_ordinary, outside, int((~is_finite & ~is_same).sum()), atol, rtol)
 

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Collection, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, Unpack
 
@@ -15,9 +15,9 @@ from tracemill.capture.files import write_lines, write_tensors
 from tracemill.capture.hooks import add_hook, intercept_ops, named_arguments, results_of, run_eagerly, unobserved
 from tracemill.capture.modules import is_in_backward, plain_values, select_modules, tensors_in
 from tracemill.capture.settings import CaptureError, Schedule, warn
-from tracemill.capture.tolerance import comparable_pairs, measure
+from tracemill.capture.tolerance import comparable_pairs, may_sum_in_16_bits, measure
 from tracemill.capture.tool import PrecisionOptions, Sample, Tool, dtype_name, float_dtype
-from tracemill.capture_records import FAILED_OP_KEY, FAILED_OPS_FOLDER, Heading, VerifiedOp
+from tracemill.capture_records import FAILED_OP_KEY, FAILED_OPS_FOLDER, Errors, Heading, VerifiedOp
 from tracemill.owned import Ledger
 
 _KEY = "tracemill.module"
@@ -81,14 +81,14 @@ def copied_to_host(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def run_reference(
-    op: Any, arguments: dict[str, Any], actual: list[torch.Tensor], dtype: "torch.dtype"
+    op: Any, arguments: dict[str, Any], actual: list[torch.Tensor], dtype: "torch.dtype | None"
 ) -> list[torch.Tensor]:
-    """The op's results on copies of `arguments`. Float64 is never narrowed."""
+    """The op's results on copies of `arguments`, in their own dtypes if `dtype` is None. Float64 is never narrowed."""
     # A comparison or an index depends on how a scalar was rounded, so it is checked in its own dtypes.
     keeps_dtypes = all(tensor.dtype in _INDEXED for tensor in actual) or op.__name__.startswith(_DTYPE_BOUND)
 
     def wanted(own: "torch.dtype") -> "torch.dtype":
-        return dtype if own.is_floating_point and own != torch.float64 and not keeps_dtypes else own
+        return dtype if dtype and own.is_floating_point and own != torch.float64 and not keeps_dtypes else own
 
     def converted(value: object) -> object:
         if isinstance(value, torch.Tensor):
@@ -183,8 +183,24 @@ class _VerifiedStep:
             return
         pairs = comparable_pairs(op, inputs, results, references)
         tensors = [tensor for _, tensor in tensors_in(inputs)]
-        measured = [(measure(a, b, tensors, tool.atol, tool.rtol, hidden_epsilon(op, a)), a, b) for a, b in pairs]
-        row.errors, worst, reference = max(measured, key=lambda item: item[0].failed_count)
+
+        def worst_of(peers: Sequence["torch.Tensor | None"]) -> tuple[Errors, torch.Tensor, torch.Tensor]:
+            # A loss scaler raises its scale until gradients overflow, and then skips that step.
+            check = partial(measure, inputs=tensors, atol=tool.atol, rtol=tool.rtol, may_overflow=row.is_backward)
+            measured = [
+                (check(a, b, least_epsilon=hidden_epsilon(op, a), peer=peer), a, b)
+                for (a, b), peer in zip(pairs, peers, strict=True)
+            ]
+            return max(measured, key=lambda item: item[0].failed_count)
+
+        row.errors, worst, reference = worst_of([None] * len(pairs))
+        if row.errors.failed_count and may_sum_in_16_bits(op, results):
+            # The op stays failed if the CPU has no 16-bit kernel for it.
+            with suppress(RuntimeError, ValueError):
+                peers = comparable_pairs(op, inputs, run_reference(op, inputs, results, None), references)
+                row.errors, worst, reference = worst_of([peer for peer, _ in peers])
+                if not row.errors.failed_count:
+                    row.note = "it is inexact, but so is the CPU's 16-bit kernel"
         row.dtype, row.shape, row.reference_dtype = (
             dtype_name(worst.dtype),
             list(worst.shape),

@@ -103,6 +103,10 @@ def print_summary(summary: RunSummary) -> None:
     if logged := summary.statistics:
         verdict = logged.anomaly or "No anomaly."
         say(f"  Statistics: {plural(logged.layers, 'layer')} at {plural(logged.steps, 'step')}. {verdict}")
+        for reason in logged.later_anomalies:
+            say(f"  Then, in a separate event: {reason}")
+        if logged.skipped_steps:
+            say(f"  Gradients overflowed at {plural(logged.skipped_steps, 'sampled step')}, which a loss scaler skips.")
     if verified := summary.verification:
         say(f"  Verified ops: {', '.join(f'{count:,} {status}' for status, count in asdict(verified).items())}")
     if summary.collectives:
