@@ -128,8 +128,9 @@ def measure_trainings(folder: Path, seeds: range) -> dict[str, Counter[str]]:
     For the kinds that were "tuned on" and those "held out", count the runs that are `healthy`, have a `false_alarm`,
     are `faulty`, are `detected` at or after the fault, and have its layer `named_first`.
     """
-    import small_trainings as small
     import torch
+
+    import small_trainings as small
 
     torch.set_num_threads(1)
     planted = {

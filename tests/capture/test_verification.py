@@ -212,10 +212,10 @@ def test_a_step_that_the_loss_scaler_skips_has_no_failure(out, scale):
 
 def test_an_overflow_in_forward_and_a_needless_infinity_in_backward_fail(out):
     x = torch.full((4,), 300.0, dtype=torch.float16, requires_grad=True)
-    with BrokenDevice(aten.tanh_backward.default, lambda y: y + math.inf), VerifyOps(out, Schedule()) as tool:
-        with tool.step():
-            x * x
-            x.tanh().sum().backward()
+    device = BrokenDevice(aten.tanh_backward.default, lambda y: y + math.inf)
+    with device, VerifyOps(out, Schedule()) as tool, tool.step():
+        x * x
+        x.tanh().sum().backward()
 
     assert [op for op, has_passed in statuses(out) if not has_passed] == [
         "aten.mul.Tensor",

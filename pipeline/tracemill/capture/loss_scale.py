@@ -34,7 +34,7 @@ class LossScale:
         undo.callback(in_reverse_order(lambda: setattr(kind, "scale", inner)))
 
 
-def _with_subclasses(kind: type) -> Iterator[type]:
+def _with_subclasses(kind: Any) -> Iterator[Any]:
     yield kind
     for subclass in kind.__subclasses__():
         yield from _with_subclasses(subclass)

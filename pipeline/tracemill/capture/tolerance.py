@@ -94,7 +94,7 @@ def measure(
         return _errors(got, wanted, torch.ones_like(differs), int(differs.sum()), 0, 0.0, 0.0)
 
     limits = torch.finfo(actual.dtype)
-    # A mask of the lowest finite value, or of -1e9 or less, turns into -inf when something is added to it, or it is cast.
+    # A mask of the lowest finite value, or of -1e9 or less, turns into -inf when it is added to or cast.
     is_mask = got.isneginf() & (wanted <= limits.min) & ((wanted >= 2.01 * limits.min) | (wanted <= -1e9))
     is_finite = got.isfinite() & wanted.isfinite()
     is_same = (got == wanted) | (got.isnan() & wanted.isnan()) | is_mask
