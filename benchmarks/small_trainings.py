@@ -71,9 +71,11 @@ BODIES: dict[str, Callable[[], list[nn.Module]]] = {
     "convolutional": lambda: [Convolution(), Convolution()],
     "gated": lambda: [Gated(), Gated(), nn.RMSNorm(WIDTH)],
     "recurrent": lambda: [Recurrent(), nn.Linear(WIDTH, WIDTH), nn.Tanh()],
+    "post_norm": lambda: [Residual(nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH)), nn.LayerNorm(WIDTH)],
+    "bottleneck": lambda: [nn.Linear(WIDTH, 8), nn.SiLU(), nn.Dropout(0.1), nn.Linear(8, WIDTH)],
 }
 # No rule or threshold may be chosen by looking at these.
-HELD_OUT = ("gated", "recurrent")
+HELD_OUT = ("post_norm", "bottleneck")
 
 
 def train(folder: Path, kind: str, seed: int, fault: str | None) -> tuple[str, int]:

@@ -32,6 +32,7 @@ with_past AS (
         lag({'high': high, 'low': low, 'jitter': jitter, 'step': previous_step}, earlier // 2) OVER series AS past,
         -- Training may change a magnitude as a power of the step number.
         CASE WHEN starts_at_floor OR is_gradient THEN threshold.fastest_drift() WHEN tensor = 'weight' THEN 1
+            WHEN peak < threshold.faint_activation() THEN threshold.faint_drift()
             ELSE threshold.activation_drift() END AS drift_power,
         ln(CASE WHEN tensor = 'weight' THEN threshold.weight_rise() WHEN is_gradient THEN threshold.gradient_rise()
             ELSE threshold.activation_rise() END) + threshold.short_history() / earlier AS rise_limit,
@@ -50,6 +51,8 @@ with_drift AS (
     SELECT
         *,
         drift_power * abs(ln((step + 10) / (previous_step + 10))) AS drift,
+        -- Only growth compounds.
+        drift / drift_power AS fall_drift,
         CASE WHEN step > past.step THEN drift_power * ln((step + 10) / (past.step + 10)) END AS past_drift
     FROM with_past
 ),
@@ -66,11 +69,11 @@ scored AS (
             END
         ) AS rise,
         -- A restart may go back to small initial values, and gradients fade as a model converges.
-        CASE WHEN can_collapse AND step > previous_step THEN (low - level - drift) / (fall_limit + 2 * jitter) END
+        CASE WHEN can_collapse AND step > previous_step THEN (low - level - fall_drift) / (fall_limit + 2 * jitter) END
             AS sudden_fall,
         CASE WHEN can_collapse AND step > previous_step THEN greatest(
             sudden_fall,
-            CASE WHEN NOT is_gradient THEN (past.low - level - past_drift) / (fall_limit + 2 * past.jitter) END
+            CASE WHEN NOT is_gradient THEN (past.low - level - past_drift / drift_power) / (fall_limit + 2 * past.jitter) END
         ) END AS fall,
         -- From the first sample on, an infinity is a mask, and a NaN std is that of a mask or of one element.
         is_nonfinite AND coalesce(
