@@ -1,6 +1,6 @@
 """Record healthy and faulty runs of pretrained models, for verdict_rates.py.
 
-A fault counts if it is visible: if it changes the first tensor that it touches by more than the healthy run's error there.
+A fault counts if it is visible: if it changes the first tensor that it touches by more than the healthy run's error.
 """
 
 import logging
@@ -40,7 +40,9 @@ def visible_culprit(reference, healthy, faulty):
     key = next((key for key in reference if key in healthy and (healthy[key] != faulty[key]).any()), None)
     if key is None:
         return None
-    size, noise, signal = map(np.linalg.norm, (faulty[key] - healthy[key], healthy[key] - reference[key], reference[key]))
+    size, noise, signal = map(
+        np.linalg.norm, (faulty[key] - healthy[key], healthy[key] - reference[key], reference[key])
+    )
     return key if size > max(noise, 1e-5 * signal) else None
 
 

@@ -1,5 +1,6 @@
 """The lake as a library: `tracemill.open(path)`."""
 
+import json
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -198,6 +199,14 @@ class Lake:
         from tracemill.analysis.verdict import verdict_on
 
         return verdict_on(self.database, reference, target)
+
+    def save_mapping(self, reference: str, target: str, output: str | Path) -> None:
+        """Write `Verdict.mapping` as JSON, to edit and give to `--map`."""
+        from tracemill.analysis.outputs import drafted
+
+        mapping = self.verdict(reference, target).mapping
+        with drafted(Path(output), self.database.store) as draft:
+            draft.write_text(json.dumps(mapping, indent=2) + "\n")
 
     def tradeoffs(self, reference: str, target: str) -> "list[Tradeoff]":
         """Time and error per op of a stored comparison, noisiest first. Ops that lack either are left out."""

@@ -15,6 +15,8 @@ OWN_THREAD_KEY = "tracemill_tid"
 FAILED_OPS_FOLDER = "failed_ops"
 # The code of the diagnostic on a source that a later job left in its folder.
 EARLIER_JOB = "earlier_job"
+# The `op_type` of what an attention kernel is given, by the last part of the tensor's name.
+ATTENTION_INPUTS = {"query": "AttentionQuery", "key": "AttentionKey", "value": "AttentionValue"}
 SENSITIVITY_FILE = "sensitivity.jsonl"
 # The producer of the graph that `dump` writes. It ran as it is written.
 DUMP_PRODUCER = "tracemill dump"

@@ -31,6 +31,9 @@
 -- declared_precision     The precision that compare was given, if any.
 -- op                     As in op_precision.
 -- target_name            As in op_precision.
+-- logit_rows             For logits, how many positions the next two columns cover.
+-- sum_kl                 The sum of their KL divergences.
+-- agreeing_rows          At how many the likeliest class is the same.
 -- module                 As in op_precision.
 -- op_type                As in tensors.
 -- role                   As in tensors, or output if unknown.
@@ -61,14 +64,15 @@ CREATE VIEW tensor_pairs AS
 WITH joined AS (
     SELECT
         pairs.*, sharding, reference_run, target_run, options ->> 'precision' AS declared_precision,
-        coalesce(reference.name, target.name) AS op,
-        target.name AS target_name,
+        concat(coalesce(reference.name, target.name), reference_slice) AS op,
+        target.name || coalesce(target_slice, '') AS target_name,
+        logits.rows AS logit_rows, sum_kl, agreeing_rows,
         coalesce(reference.module, target.module) AS module,
         coalesce(reference.op_type, target.op_type) AS op_type,
         coalesce(reference.role, target.role, 'output') AS role,
-        coalesce(reference.step, target.step) AS step,
+        coalesce(parts.step, reference.step, target.step) AS step,
         coalesce(target.rank, reference.rank) AS rank,
-        coalesce(reference.call, target.call) AS call,
+        coalesce(parts.call, reference.call, target.call) AS call,
         reference.seq AS reference_seq, target.seq AS target_seq,
         reference.file AS reference_file, target.file AS target_file,
         coalesce(target.scales, reference.scales) IS NOT NULL AS has_scale,
@@ -84,11 +88,13 @@ WITH joined AS (
             AND target.min > -30 AND target.max < 65000 AND step_size IS NULL, false) AS is_mask_lost,
         sqrt(sum_squared_reference / nullif(finite_count, 0)) * unit AS reference_rms,
         -- The same op in another block. A name's first number is its block's.
-        regexp_replace(coalesce(reference.name, target.name), '\d+', '#') AS op_kind
+        regexp_replace(op, '\d+', '#') AS op_kind
     FROM raw_tensor_pairs AS pairs
     JOIN raw_comparisons USING (comparison_id)
     LEFT JOIN (SELECT comparison_id, pair_id, sharding FROM raw_pair_details WHERE NOT is_baseline)
         USING (comparison_id, pair_id)
+    LEFT JOIN raw_pair_parts AS parts USING (comparison_id, pair_id)
+    LEFT JOIN raw_pair_logits AS logits USING (comparison_id, pair_id)
     LEFT JOIN raw_tensors AS reference
         ON reference.source_id = reference_source_id AND reference.tensor_id = reference_tensor_id
     LEFT JOIN raw_tensors AS target ON target.source_id = target_source_id AND target.tensor_id = target_tensor_id

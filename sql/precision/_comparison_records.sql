@@ -18,8 +18,10 @@ SELECT
     reference.is_complete AND target.is_complete AS is_complete,
     reference.names_quantisers OR target.names_quantisers AS names_quantisers,
     -- Whose data flow is followed, and whether it lists every input.
-    (target.has_inputs, target.names_quantisers) >= (reference.has_inputs, reference.names_quantisers)
-        AS follows_target,
+    coalesce(
+        (options ->> 'whole_side') = 'reference',
+        (target.has_inputs, target.names_quantisers) >= (reference.has_inputs, reference.names_quantisers)
+    ) AS follows_target,
     if(follows_target, target.is_traced, reference.is_traced) AS is_traced
 FROM raw_comparisons
 JOIN records AS reference ON reference.run = reference_run

@@ -19,6 +19,8 @@
 -- unmatched_mapping  The entries of the mapping that matched no tensors.
 -- is_precision_assumed  Whether the precision was guessed from the errors themselves, since no record, dtype or spacing
 --                       of the values shows it. A fault that looks like it would go undetected, so no gate passes on it.
+-- output_kl       The KL divergence of the last logits, in nats per position, over all steps and ranks; NULL without any.
+-- top1_agreement  The share of those positions at which both runs have the same likeliest class.
 -- @stored: comparison
 CREATE VIEW comparisons AS
 WITH pairs AS MATERIALIZED (SELECT * FROM tensor_pairs),
@@ -41,6 +43,14 @@ outputs AS (
     GROUP BY comparison_id, op, call
     QUALIFY row_number() OVER (PARTITION BY comparison_id ORDER BY
         if(starts_with(op, '<root>'), output_sqnr_db, NULL), max(seq) DESC, op) = 1
+),
+logits AS (
+    SELECT
+        comparison_id, sum(sum_kl) / sum(logit_rows) AS output_kl, sum(agreeing_rows) / sum(logit_rows) AS top1_agreement
+    FROM pairs
+    WHERE logit_rows > 0 AND NOT regexp_matches(op, 'router|gate')
+    GROUP BY comparison_id, op
+    QUALIFY row_number() OVER (PARTITION BY comparison_id ORDER BY max(seq) DESC, op) = 1
 ),
 unexamined AS (
     SELECT comparison_id, list(rank ORDER BY rank) AS ranks
@@ -81,12 +91,14 @@ SELECT
     (options ->> 'baseline') IS NULL AND (
         weight_noise_db IS NOT NULL
         OR coalesce(NOT (is_precision_known OR is_recorded) AND least(best_db, first_db) BETWEEN -1000 AND 90, false)
-    ) AS is_precision_assumed
+    ) AS is_precision_assumed,
+    output_kl, top1_agreement
 FROM raw_comparisons
 JOIN counts USING (comparison_id)
 LEFT JOIN _comparison_precisions USING (comparison_id)
 LEFT JOIN _weight_noise USING (comparison_id)
 LEFT JOIN captured USING (comparison_id)
 LEFT JOIN outputs USING (comparison_id)
+LEFT JOIN logits USING (comparison_id)
 LEFT JOIN unexamined USING (comparison_id)
 ORDER BY reference_run, target_run;

@@ -10,7 +10,8 @@
 -- call                  Which call of the module within the step, where the dump says.
 -- seq                   Its position in the execution order, from whichever side records it; NULL if unknown.
 -- status                compared, shape_mismatch, not_comparable (see note), only_reference or only_target.
--- matched_by            How the partner was found: name, sanitised name, mapping, or another key in the dump.
+-- matched_by            How the partner was found: name, sanitised name, mapping, another key in the dump, or value,
+--                       order or pattern.
 -- target_name           The target's name for it.
 -- sqnr_db               The signal-to-quantisation-noise ratio: 10 log10(reference energy / error energy). Infinite for
 --                       equal tensors; -inf if only the reference is all zero.
@@ -38,6 +39,8 @@
 --                       figures describe their total. NULL for a whole tensor.
 -- has_wrong_layout      Whether it was compared, but matches only if the target's channels are read in the other
 --                       layout.
+-- kl                    For logits, the KL divergence of the target's softmax from the reference's, in nats per position.
+-- top1_agreement        For logits, the share of positions at which both have the same likeliest class.
 CREATE VIEW op_precision AS
 SELECT
     reference_run, target_run, op, module, step, rank, call, seq, status, matched_by, target_name, sqnr_db,
@@ -65,7 +68,9 @@ SELECT
     END) AS note,
     sharding,
     -- The only note that is stored with a compared pair is a hint about its layout.
-    status = 'compared' AND pairs.note IS NOT NULL AS has_wrong_layout
+    status = 'compared' AND pairs.note IS NOT NULL AS has_wrong_layout,
+    sum_kl / logit_rows AS kl,
+    agreeing_rows / logit_rows AS top1_agreement
 FROM tensor_pairs AS pairs
 LEFT JOIN _inherited_errors USING (reference_run, target_run, comparison_id, pair_id)
 ORDER BY reference_run, target_run, step, rank, seq, pair_id;

@@ -26,6 +26,8 @@ class Comparison:
     output_sqnr_db: float | None
     unexamined_ranks: list[int]
     unmatched_mapping: list[str]
+    output_kl: float | None = None
+    top1_agreement: float | None = None
 
 
 def stored_comparison(database: Database, reference: str, target: str) -> ComparisonRecord:

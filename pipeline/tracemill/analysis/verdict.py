@@ -72,7 +72,9 @@ class Fault:
 class GateFailure:
     """One reason why a comparison fails its gates."""
 
-    kind: Literal["not_compared", "unexamined_ranks", "incomplete", "fault", "below_min_sqnr", "assumed_precision"]
+    kind: Literal[
+        "not_compared", "unexamined_ranks", "incomplete", "fault", "below_min_sqnr", "assumed_precision", "above_max_kl"
+    ]
     reason: str
 
 
@@ -89,6 +91,8 @@ class Verdict:
     pairs: list[TensorPair]
     # What either run lacks: steps, ranks, the end of a pass, or part of a file. Each fails the gates.
     gaps: list[str] = field(default_factory=list)
+    # The pairs that names alone did not give, as `mapping=` takes them.
+    mapping: dict[str, str] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         about = self.comparison
@@ -97,9 +101,11 @@ class Verdict:
             f"<Verdict on {about.target_run} against {about.reference_run}, {plural(about.compared, 'pair')}. {found}>"
         )
 
-    def failures(self, *, fail_on_divergence: bool = False, min_sqnr: float | None = None) -> list[GateFailure]:
+    def failures(
+        self, *, fail_on_divergence: bool = False, min_sqnr: float | None = None, max_kl: float | None = None
+    ) -> list[GateFailure]:
         """The reasons why these gates of `tracemill compare` fail. Whatever could not be compared fails them."""
-        about, is_gated = self.comparison, fail_on_divergence or min_sqnr is not None
+        about, is_gated = self.comparison, fail_on_divergence or min_sqnr is not None or max_kl is not None
         failures = []
         if not about.compared or (about.not_compared and is_gated):
             failures.append(GateFailure("not_compared", f"{plural(about.not_compared, 'pair')} could not be compared"))
@@ -122,11 +128,16 @@ class Verdict:
                 worst = min(below, key=lambda pair: _unknown_last(pair.sqnr_db))
                 reason = f"{plural(len(below), 'pair')} missed {min_sqnr:g} dB, such as '{worst.op}'"
                 failures.append(GateFailure("below_min_sqnr", reason))
+        if max_kl is not None and not (about.output_kl is not None and about.output_kl <= max_kl):
+            found = "no logits were compared" if about.output_kl is None else f"the KL is {about.output_kl:.3g}"
+            failures.append(GateFailure("above_max_kl", f"{found}, and at most {max_kl:g} is allowed"))
         return failures
 
-    def passes(self, *, fail_on_divergence: bool = False, min_sqnr: float | None = None) -> bool:
+    def passes(
+        self, *, fail_on_divergence: bool = False, min_sqnr: float | None = None, max_kl: float | None = None
+    ) -> bool:
         """Whether `failures` is empty for these gates."""
-        return not self.failures(fail_on_divergence=fail_on_divergence, min_sqnr=min_sqnr)
+        return not self.failures(fail_on_divergence=fail_on_divergence, min_sqnr=min_sqnr, max_kl=max_kl)
 
     @property
     def compared(self) -> list[TensorPair]:
@@ -211,7 +222,8 @@ def verdict_on(database: Database, reference: str, target: str) -> Verdict:
     elif about.only_reference or about.only_target:
         gaps.append("an older version left tensors without partners and did not check why; compare the runs again")
     ranks = [rank for rank in about.unexamined_ranks if all(is_scheduled(own, rank=rank) for own in scopes)]
-    return Verdict(replace(about, unexamined_ranks=ranks), fault, suspects, pairs, gaps)
+    mapping = dict(record.options.get("used_mapping", record.options.get("mapping") or {}))
+    return Verdict(replace(about, unexamined_ranks=ranks), fault, suspects, pairs, gaps, mapping)
 
 
 def _unknown_last(value: float | None) -> tuple[bool, float]:

@@ -41,7 +41,7 @@ def compare(
     ] = None,
     mapping: Annotated[
         Path | None,
-        Option("--map", "--mapping", metavar="FILE", help="JSON or CSV that maps reference names to target names."),
+        Option("--map", "--mapping", metavar="FILE", help="JSON or CSV that maps names or patterns to the target's."),
     ] = None,
     reference_timing: Annotated[
         str | None,
@@ -79,6 +79,13 @@ def compare(
             help="Exit with 1 if any pair has a lower SQNR or differs in NaN or inf, or a run is not whole.",
         ),
     ] = None,
+    max_kl: Annotated[
+        float | None,
+        Option(metavar="NATS", help="Exit with 1 if the logits' KL divergence is larger, or a run is not whole."),
+    ] = None,
+    save_map: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the pairs that were found by value as JSON, to edit for --map.")
+    ] = None,
     jobs: JobsOption = None,
     scheduler: SchedulerOption = None,
     memory_limit: MemoryLimitOption = None,
@@ -99,7 +106,9 @@ def compare(
         opened.store_comparison(reference, target, options, jobs=jobs, scheduler=scheduler)
         print_verdict(verdict := opened.verdict(reference, target))
         print_tradeoffs(opened.tradeoffs(reference, target))
-    if failures := verdict.failures(fail_on_divergence=fail_on_divergence, min_sqnr=min_sqnr):
+        if save_map:
+            opened.save_mapping(reference, target, save_map)
+    if failures := verdict.failures(fail_on_divergence=fail_on_divergence, min_sqnr=min_sqnr, max_kl=max_kl):
         tell(f"Failed: {'; '.join(failure.reason for failure in failures)}.", "red")
         raise Exit(1)
 

@@ -103,6 +103,10 @@ def print_summary(summary: RunSummary) -> None:
     if logged := summary.statistics:
         verdict = logged.anomaly or "No anomaly."
         say(f"  Statistics: {plural(logged.layers, 'layer')} at {plural(logged.steps, 'step')}. {verdict}")
+        for reason in logged.later_anomalies:
+            say(f"  Then, in a separate event: {reason}")
+        if logged.skipped_steps:
+            say(f"  Gradients overflowed at {plural(logged.skipped_steps, 'sampled step')}, which a loss scaler skips.")
     if verified := summary.verification:
         say(f"  Verified ops: {', '.join(f'{count:,} {status}' for status, count in asdict(verified).items())}")
     if summary.collectives:
@@ -166,6 +170,8 @@ def print_verdict(verdict: Verdict) -> None:
     say(f"  Compared {plural(about.compared, 'pair')}{f': {matched}' if matched else ''}.")
     for sharding, count in verdict.sharded.items():
         say(f"  Treated as {sharding} across ranks: {plural(count, 'tensor')}.")
+    if verdict.matched_by.keys() & {"value", "order", "pattern"}:
+        say("  --save-map FILE writes the pairs that names did not give, to check and edit for --map.")
     _print_left_out(verdict)
     if fault:
         say(f"  Fault ({fault.confidence} confidence): {fault.reason}", "red")
@@ -214,6 +220,8 @@ def _print_output(verdict: Verdict) -> None:
         say("  The final output was not compared.", "yellow")
     elif about.compared:
         say("  The final output cannot be identified, because neither dump records the execution order.")
+    if about.output_kl is not None:
+        say(f"  Logits: KL {about.output_kl:.3g} nats per position, and {about.top1_agreement:.1%} top-1 agreement.")
 
 
 def _print_suspects(verdict: Verdict) -> None:

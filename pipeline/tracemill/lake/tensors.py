@@ -1,7 +1,7 @@
 """Look up stored tensors."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tracemill.errors import UsageError, unknown_name
 from tracemill.lake.schema.tensors import VALUE_TABLES
@@ -10,6 +10,12 @@ from tracemill.lake.values import Array, Quantisation, StoredValues, ValueReader
 # The workers of `compare` need no DuckDB.
 if TYPE_CHECKING:
     from tracemill.lake.database import Database, Row
+
+
+class Positions(NamedTuple):
+    start: int
+    stop: int
+    total: int
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,12 @@ class StoredTensor:
     lowest: float
     highest: float
     values: StoredValues
+    seq: int | None = None
+    role: str | None = None
+    module: str | None = None
+    op_type: str | None = None
+    # Where it stands in for a shorter pass, the tokens of that pass.
+    positions: Positions | None = None
 
 
 def stored_tensors(database: "Database", run: str, name: str | None = None) -> list[StoredTensor]:
@@ -99,6 +111,10 @@ _PLAIN_FIELDS = (
     "dtype",
     "has_known_layout",
     "caveat",
+    "seq",
+    "role",
+    "module",
+    "op_type",
 )
 
 

@@ -3,14 +3,17 @@
 import math
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import median
 
 from tracemill.analysis.compare.coverage import coverage_of
+from tracemill.analysis.compare.logits import logits_in
+from tracemill.analysis.compare.mapping import mapping_of, unmatched_entries
 from tracemill.analysis.compare.measure import MeasureTask, Row, error_share, measure
 from tracemill.analysis.compare.options import CompareOptions
-from tracemill.analysis.compare.pairing import Pair, pair_tensors, unmatched_entries
+from tracemill.analysis.compare.pairing import Pair, entries_in, pair_tensors
+from tracemill.analysis.compare.positions import by_position
 from tracemill.errors import LakeError, TracemillError, UsageError
 from tracemill.execution.choice import choose_executor, choose_threads, require_jobs
 from tracemill.execution.workers import WorkerDied
@@ -18,7 +21,7 @@ from tracemill.lake.build import Resources, update
 from tracemill.lake.checksums import checksums_of
 from tracemill.lake.database import Database
 from tracemill.lake.manifest import ComparisonRecord
-from tracemill.lake.schema.tensors import PAIR_DETAILS, TENSOR_PAIRS
+from tracemill.lake.schema.tensors import PAIR_DETAILS, PAIR_LOGITS, PAIR_PARTS, TENSOR_PAIRS
 from tracemill.lake.tables import TableWriter
 from tracemill.lake.tensors import StoredTensor, stored_tensors
 
@@ -65,24 +68,35 @@ def commit_comparison(
         versions = {run: database.manifest.run_version(run) for run in runs}
         tensors = {run: _tensors_of(database, run) for run in runs}
 
-        def paired_with(run: str) -> list[Pair]:
-            pairs = pair_tensors(tensors[reference], tensors[run], options.mapping)
+        def paired_with(run: str) -> tuple[list[Pair], dict[str, object]]:
+            sides, whole = [tensors[reference], tensors[run]], None
+            for number, side in enumerate(() if options.padding else ("reference", "target")):
+                if not whole and (repeated := by_position(sides[number], sides[1 - number])):
+                    sides[number], whole = repeated, side
+            pairs = pair_tensors(sides[0], sides[1], options.mapping)
             if not any(pair.reference and pair.targets for pair in pairs):
                 raise TracemillError(
-                    f"No tensor of '{reference}' has a partner in '{run}' with the same name, step and rank.\n"
+                    f"No tensor of '{reference}' has a partner in '{run}' with the same name, step and rank"
+                    f"{'' if options.mapping else ', or with like values'}.\n"
                     f"  {reference}: {_examples(tensors[reference])}\n  {run}: {_examples(tensors[run])}\n"
-                    "If only the names differ, give the pairs with `mapping=`."
+                    "Did both have the same input? If so, give the pairs with `mapping=`."
                 )
-            return pairs
+            if run != target:
+                return pairs, {}
+            entries, names = entries_in(pairs), [{tensor.name for tensor in side} for side in sides]
+            return _with_logits(pairs, sides), coverage_of(database, (reference, run), sides, pairs) | {
+                "unmatched_mapping": unmatched_entries(options.mapping, entries),
+                "used_mapping": list(mapping_of(entries, *names).items()),
+                "whole_side": whole,
+            }
 
-        pairs = paired_with(target)
+        pairs, facts = paired_with(target)
         rows = _measure_all(pairs, options, workspace, jobs, scheduler)
         baseline_rows = []
         if options.baseline:
-            baseline_rows = _measure_all(paired_with(options.baseline), options, workspace, jobs, scheduler)
+            baseline_rows = _measure_all(paired_with(options.baseline)[0], options, workspace, jobs, scheduler)
             _require_healthy(options.baseline, baseline_rows, rows)
-        stored = asdict(options) | {"unmatched_mapping": unmatched_entries(pairs, options.mapping)}
-        stored |= coverage_of(database, (reference, target), tensors, pairs)
+        stored = asdict(options) | facts
         staged = workspace / "comparison"
         tables = _write(staged, rows, baseline_rows)
         record = ComparisonRecord(reference, target, stored, versions, tables, checksums_of(staged))
@@ -92,6 +106,16 @@ def commit_comparison(
             store.place(staged, record)
             manifest.comparisons = [c for c in manifest.comparisons if c.comparison_id != record.comparison_id]
             manifest.comparisons.append(record)
+
+
+def _with_logits(pairs: list[Pair], sides: Sequence[Sequence[StoredTensor]]) -> list[Pair]:
+    ours, theirs = map(logits_in, sides)
+    return [
+        replace(pair, holds_logits=pair.reference.name in ours or pair.targets[0].name in theirs)
+        if pair.reference and pair.targets and pair.reference.shape
+        else pair
+        for pair in pairs
+    ]
 
 
 def _require_healthy(baseline: str, own: list[Row], target: list[Row]) -> None:
@@ -108,10 +132,10 @@ def _median_error(rows: list[Row]) -> float:
 
 
 def _write(folder: Path, rows: list[Row], baseline_rows: list[Row]) -> dict[str, list[str]]:
-    def tensor_of(row: Row) -> tuple[object, object]:
-        return row.get("reference_source_id"), row.get("reference_tensor_id")
+    def tensor_of(row: Row) -> object:
+        return tuple(map(row.get, ("reference_source_id", "reference_tensor_id", "reference_slice", "positions")))
 
-    healthy: dict[tuple[object, object], dict[object, Row]] = {}
+    healthy: dict[object, dict[object, Row]] = {}
     for row in baseline_rows:
         if row["status"] == "compared":
             healthy.setdefault(tensor_of(row), {})[row["rank"]] = row
@@ -119,6 +143,9 @@ def _write(folder: Path, rows: list[Row], baseline_rows: list[Row]) -> dict[str,
     tables = TableWriter(folder)
     for pair_id, row in enumerate(rows):
         tables.add_row(TENSOR_PAIRS, row | {"pair_id": pair_id})
+        for table, key in ((PAIR_PARTS, "has_parts"), (PAIR_LOGITS, "rows")):
+            if row.get(key):
+                tables.add_row(table, row | {"pair_id": pair_id})
         if row["status"] == "compared":
             tables.add_row(PAIR_DETAILS, row | {"pair_id": pair_id, "is_baseline": False})
             # A baseline of one rank stands for every rank, unless the target holds only a piece.

@@ -34,18 +34,14 @@ class _Tensor:
 class _Side:
     def __init__(self, database: Database, run: str, tensors: Sequence[StoredTensor], paired: set[int]) -> None:
         self.run, self.scopes = run, scopes_of(database.manifest, run, "captured_layers")
-        sql = "SELECT source_id, tensor_id, seq, role, module, op_type FROM raw_tensors WHERE run = ?"
-        rows = database.rows(sql, run, runs=[run])
-        facts = {(row["source_id"], row["tensor_id"]): row for row in rows}
         self.passes: dict[tuple[int, int], list[_Tensor]] = {}
         for tensor in tensors:
-            row = facts[tensor.source_id, tensor.tensor_id]
-            labels = row["module"] or tensor.name, row["op_type"] or ""
-            own = _Tensor(tensor, row["seq"], row["role"] or "output", labels, id(tensor) in paired)
+            labels = tensor.module or tensor.name, tensor.op_type or ""
+            own = _Tensor(tensor, tensor.seq, tensor.role or "output", labels, id(tensor) in paired)
             self.passes.setdefault((tensor.step or 0, tensor.rank or 0), []).append(own)
         self.steps, self.ranks = ({place[axis] for place in self.passes} for axis in (0, 1))
         self.paired_names = {(tensor.name, tensor.call) for tensor in tensors if id(tensor) in paired}
-        self._roles = {row["role"] or "output" for row in rows}
+        self._roles = {tensor.role or "output" for tensor in tensors}
 
     def selects(self, tensor: _Tensor) -> bool:
         """Whether this run was meant to dump such a tensor of the other's."""
@@ -62,13 +58,13 @@ class _Side:
 
 
 def coverage_of(
-    database: Database, runs: tuple[str, str], tensors: dict[str, list[StoredTensor]], pairs: Sequence[Pair]
+    database: Database, runs: tuple[str, str], sides: Sequence[Sequence[StoredTensor]], pairs: Sequence[Pair]
 ) -> dict[str, object]:
     """For a comparison's record: what either run lacks, and whether any pair is the model's final output."""
     paired = {
         id(tensor) for pair in pairs if pair.targets and pair.reference for tensor in (pair.reference, *pair.targets)
     }
-    reference, target = (_Side(database, run, tensors[run], paired) for run in runs)
+    reference, target = (_Side(database, run, own, paired) for run, own in zip(runs, sides, strict=True))
     if len(reference.steps) == len(target.steps) == 1:  # These pair even if only one has a number.
         steps = [(min(reference.steps), min(target.steps))]
     else:
@@ -79,8 +75,8 @@ def coverage_of(
     short: defaultdict[str, list[str]] = defaultdict(list)
     has_output = False
     for own_steps in steps:
-        sides = list(zip((reference, target), own_steps, strict=True))
-        for side, step in sides:
+        both = list(zip((reference, target), own_steps, strict=True))
+        for side, step in both:
             ranks = side.ranks if is_whole else reference.ranks | target.ranks
             ranks = ranks.union(*(scope.sampled_ranks for scope in side.scopes))
             absent[side.run] += [
@@ -90,7 +86,7 @@ def coverage_of(
             ]
         for ranks in [reference.ranks | target.ranks] if is_whole else [{rank} for rank in sorted(reference.ranks)]:
             one, other = (
-                [side.passes[step, r] for r in sorted(ranks) if (step, r) in side.passes] for side, step in sides
+                [side.passes[step, r] for r in sorted(ranks) if (step, r) in side.passes] for side, step in both
             )
             if not (one and other):
                 continue
@@ -109,6 +105,9 @@ def coverage_of(
             has_output |= not (_unreached(ends[0], ends[1]) or _unreached(ends[1], ends[0]))
     gaps = [f"'{run}' has nothing for {listed(places)}" for run, places in absent.items() if places]
     gaps += [f"'{run}' does not reach {listed(places)}" for run, places in short.items() if places]
+    for run, tensors in zip(runs[::-1], sides, strict=True):
+        if (last := tensors[-1].positions) and last.stop < last.total:
+            gaps.append(f"'{run}' stops after {last.stop:,} of the {last.total:,} tokens")
     return {"gaps": gaps, "has_output": has_output}
 
 

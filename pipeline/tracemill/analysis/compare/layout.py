@@ -11,10 +11,12 @@ Shape = tuple[int, ...]
 
 
 def fits(first: Shape, second: Shape) -> bool:
-    """Axes of length 1 change no value's place, and a flat dump is taken to be row-major."""
+    """Axes of length 1 change no value's place. A flat dump, or a matrix of rows, is taken to be row-major."""
     if [size for size in first if size != 1] == [size for size in second if size != 1]:
         return True
-    return 1 in (len(first), len(second)) and math.prod(first) == math.prod(second)
+    fewer, more = sorted((len(first), len(second)))
+    is_flat = 1 in (fewer, more) or (fewer == 2 < more and first[-1] == second[-1])
+    return is_flat and math.prod(first) == math.prod(second)
 
 
 def could_be_channels_last(reference: Shape, target: Shape) -> bool:

@@ -6,16 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from tracemill.analysis.compare.layout import channels_first, could_be_channels_last, fits
+from tracemill.analysis.compare.layout import Shape, channels_first, could_be_channels_last, fits
+from tracemill.analysis.compare.logits import divergence
 from tracemill.analysis.compare.options import CompareOptions
 from tracemill.analysis.compare.pairing import Pair
 from tracemill.analysis.compare.parts import Part, covered_share, splits, unpadded
 from tracemill.analysis.compare.patterns import patterns_of
+from tracemill.analysis.compare.positions import part_for
 from tracemill.analysis.compare.resolution import resolution_of
+from tracemill.analysis.compare.slices import Slice
 from tracemill.analysis.compare.sums import MASK_CEILING, Sums, Tolerance, aligned, reduce_pair, unit_for
 from tracemill.execution.workers import stop_if_cancelled
 from tracemill.lake.tensors import StoredTensor
-from tracemill.lake.values import Array, ValueReader
+from tracemill.lake.values import Array, StoredValues, ValueReader
 
 Row = dict[str, object]
 
@@ -42,9 +45,11 @@ def measure(task: MeasureTask) -> list[Row]:
     rows: list[Row] = []
     for pair in task.pairs:
         common: Row = {"matched_by": pair.matched_by, "note": pair.note} | _ids("reference", pair.reference)
+        common |= _parts(pair)
         if pair.reference and pair.targets:
-            measured = _measure_ranks(pair.reference, pair.targets, readers, task)
-            for target, row in zip(pair.targets, measured, strict=True):
+            for target, (row, own) in zip(pair.targets, _measure_ranks(pair, readers, task), strict=True):
+                if pair.holds_logits and row["status"] == "compared" and row.get("sharding") != "split":
+                    row = row | divergence(own.references(), own.targets(), own.shape[-1])
                 rows.append(common | _ids("target", target) | {"rank": target.rank or 0} | row)
         else:
             status = "only_target" if not pair.reference else "not_comparable" if pair.matched_by else "only_reference"
@@ -52,40 +57,62 @@ def measure(task: MeasureTask) -> list[Row]:
     return rows
 
 
+def measurements_of(pair: Pair, task: MeasureTask) -> "list[Measurement]":
+    """How each of a pair's targets is lined up with its reference."""
+    return [own for _, own in _measure_ranks(pair, (ValueReader(), ValueReader()), task)]
+
+
 def _ids(side: str, tensor: StoredTensor | None) -> Row:
     return {f"{side}_source_id": tensor.source_id, f"{side}_tensor_id": tensor.tensor_id} if tensor else {}
 
 
-def _measure_ranks(
-    reference: StoredTensor,
-    targets: Sequence[StoredTensor],
-    readers: tuple[ValueReader, ValueReader],
-    task: MeasureTask,
-) -> list[Row]:
+def _parts(pair: Pair) -> Row:
+    found: Row = {
+        f"{side}_slice": str(cut) for side, cut in zip(("reference", "target"), pair.layout, strict=True) if cut
+    }
+    if whole := next((tensor for tensor in (pair.reference, *pair.targets) if tensor and tensor.positions), None):
+        found |= {"step": whole.step, "call": whole.call, "positions": whole.positions}
+    return found | {"has_parts": bool(found)}
+
+
+def _cuts(tensor: StoredTensor, other: StoredTensor, cut: Slice | None) -> tuple[Part, ...]:
+    part = part_for(tensor.shape, tensor.positions, other.shape) if tensor.positions else Part(tensor.shape)
+    kept = cut.indices(tensor.shape[-1]) if cut else None
+    return (part,) if kept is None else (part, Part(part.shape, {len(part.shape) - 1: kept.tolist()}))
+
+
+def _measure_ranks(pair: Pair, readers: tuple[ValueReader, ValueReader], task: MeasureTask) -> "list[_Measured]":
     """The ranks hold copies of the reference, pieces of it along one axis, or terms that add up to it."""
+    reference, targets, options = pair.reference, pair.targets, task.options
+    assert reference
+    ours = _cuts(reference, targets[0], pair.layout[0])
 
-    def measured(target: StoredTensor, cut: Part | None = None, others: Sequence[StoredTensor] = ()) -> Row:
-        whole, own = unpadded([cut.shape if cut else reference.shape, target.shape], options.padding, options.real_rows)
-        parts = (cut, whole) if cut else (whole,)
-        return _Measurement(reference, target, tuple(others), parts, own, readers, task).row()
+    def measured(target: StoredTensor, shard: Part | None = None, others: Sequence[StoredTensor] = ()) -> _Measured:
+        parts, theirs = (*ours, shard) if shard else ours, _cuts(target, reference, pair.layout[1])
+        whole, own = unpadded([parts[-1].shape, theirs[-1].shape], options.padding, options.real_rows)
+        found = Measurement(pair, reference, target, tuple(others), (*parts, whole), (*theirs, own), readers, task)
+        row, found = found.measured()
+        return row | ({"sharding": "split" if shard else "summed"} if shard or others else {}), found
 
-    options = task.options
-    rows: list[Row] = []
-    for cuts in splits(reference.shape, targets, may_be_padded=options.padding == "end"):
+    def errors(rows: Sequence[_Measured]) -> list[float]:
+        return [error_share(row) for row, _ in rows]
+
+    rows: list[_Measured] = []
+    for cuts in () if pair.layout[1] else splits(ours[-1].shape, targets, may_be_padded=options.padding == "end"):
         if (share := covered_share(cuts)) < 1:
             note = f"the ranks that were dumped hold only {share:.0%} of it; dump the others too"
-            return [{"status": "not_comparable", "note": note}] * len(targets)
-        tried = [measured(target, cut) | {"sharding": "split"} for target, cut in zip(targets, cuts, strict=True)]
-        if not rows or sum(map(error_share, tried)) < _CLEARLY_BETTER * sum(map(error_share, rows)):
+            return [({"status": "not_comparable", "note": note}, measured(target)[1]) for target in targets]
+        tried = [measured(target, cut) for target, cut in zip(targets, cuts, strict=True)]
+        if not rows or sum(errors(tried)) < _CLEARLY_BETTER * sum(errors(rows)):
             rows = tried
-        if min(map(error_share, rows)) <= _RESEMBLES:
+        if min(errors(rows)) <= _RESEMBLES:
             break
     if rows:
         return rows
     rows = [measured(target) for target in targets]
-    best = min(map(error_share, rows))
+    best = min(errors(rows))
     # Equal copies at half the right value would add up too.
-    are_distinct = len({(row.get("sum_squared_target"), row.get("sum_products")) for row in rows}) > 1
+    are_distinct = len({(row.get("sum_squared_target"), row.get("sum_products")) for row, _ in rows}) > 1
     if not (are_distinct and 0 < best < np.inf and len({target.shape for target in targets}) == 1):
         return rows
     # With data parallelism too, each run of neighbouring ranks has a sum of its own.
@@ -93,9 +120,11 @@ def _measure_ranks(
         groups = (targets[start : start + size] for start in range(0, len(targets), size))
         totals = [measured(first, others=others) for first, *others in groups]
         # A NaN on one rank leaves nothing finite to judge by.
-        is_all_nan = best > _RESEMBLES and not any(total.get("finite_count") for total in totals)
-        if min(map(error_share, totals)) < _CLEARLY_BETTER * best or is_all_nan:
-            return [totals[n // size] | {"sharding": "summed"} | _own_nonfinite(row) for n, row in enumerate(rows)]
+        is_all_nan = best > _RESEMBLES and not any(total.get("finite_count") for total, _ in totals)
+        if min(errors(totals)) < _CLEARLY_BETTER * best or is_all_nan:
+            return [
+                (totals[n // size][0] | _own_nonfinite(row), totals[n // size][1]) for n, (row, _) in enumerate(rows)
+            ]
     return rows
 
 
@@ -109,31 +138,51 @@ def _own_nonfinite(row: Row) -> Row:
 
 
 @dataclass(frozen=True)
-class _Measurement:
+class Measurement:
+    pair: Pair
     reference: StoredTensor
     target: StoredTensor
     # Other ranks' tensors, which are added to the target.
     terms: tuple[StoredTensor, ...]
     # Each is a part of the one before.
     reference_parts: tuple[Part, ...]
-    target_part: Part
+    target_parts: tuple[Part, ...]
     readers: tuple[ValueReader, ValueReader]
     task: MeasureTask
+    is_permuted: bool = False
 
-    def row(self) -> Row:
+    @property
+    def shape(self) -> Shape:
+        return self.reference_parts[-1].shape
+
+    @property
+    def target_shape(self) -> Shape:
+        return self.shape if self.is_permuted else self.target_parts[-1].shape
+
+    def references(self) -> Iterable[Array]:
+        return _read(self.readers[0], self.reference, self.reference_parts)
+
+    def targets(self) -> Iterable[Array]:
+        return self._targets(self.is_permuted)
+
+    def measured(self) -> "_Measured":
         if caveat := self.reference.caveat or self.target.caveat:
-            return {"status": "not_comparable", "note": caveat}
-        shape, target_shape = self.reference_parts[-1].shape, self.target_part.shape
+            return {"status": "not_comparable", "note": caveat}, self
+        shape, target_shape = self.shape, self.target_shape
         can_permute = not self.target.has_known_layout and could_be_channels_last(shape, target_shape)
         permute = can_permute and self.task.options.target_layout == "nhwc"
         if not permute and not fits(shape, target_shape):
             note = f"{list(shape)} against {list(target_shape)}"
             hint = self._layout_hint(False) if can_permute else self._reverse_layout_hint() or self._padding_hint()
-            return {"status": "shape_mismatch", "note": f"{note}; {hint}" if hint else note}
+            return {"status": "shape_mismatch", "note": f"{note}; {hint}" if hint else note}, self
+        return self._row(can_permute, permute), replace(self, is_permuted=permute)
+
+    def _row(self, can_permute: bool, permute: bool) -> Row:
+        shape, target_shape = self.shape, self.target_shape
         row: Row = {"status": "compared"}
         if all(shape):
-            row |= resolution_of(next(iter(self._references())), next(iter(self._targets(False))))
-        sums = self._sums(self._references(), self._targets(permute))
+            row |= resolution_of(next(iter(self.references())), next(iter(self._targets(False))))
+        sums = self._sums(self.references(), self._targets(permute))
         if (note := self._missing_scale()) and not _resembles(sums):
             return {"status": "not_comparable", "note": note}
         if clipped := self._clipped_sums(permute):
@@ -143,7 +192,7 @@ class _Measurement:
             row["note"] = self._layout_hint(permute)
         if sums.sum_squared_error > _NEGLIGIBLE * sums.sum_squared_reference:
             is_clipped = clipped and clipped.sum_squared_error < _CLEARLY_BETTER * sums.sum_squared_error
-            references = self._clipped_references() if is_clipped else self._references()
+            references = self._clipped_references() if is_clipped else self.references()
             row |= patterns_of(references, self._targets(permute), shape if len(shape) > 1 else target_shape)
         for part in reversed(self.reference_parts):
             if part.kept and sums.worst_index is not None:
@@ -158,17 +207,19 @@ class _Measurement:
         return None
 
     def _padding_hint(self) -> str | None:
+        if self.pair.shares_target:
+            return "the target seems fused, so map this to a slice of it, as NAME[START:STOP]"
         for padding in ("end", "start"):
             whole, own = unpadded([self.reference.shape, self.target.shape], padding, None)
             if whole.shape == own.shape and all(own.shape):
-                cut = replace(self, reference_parts=(whole,), target_part=own)
-                if _resembles(self._sums(cut._references(), cut._targets(False))):
+                cut = replace(self, reference_parts=(whole,), target_parts=(own,))
+                if _resembles(self._sums(cut.references(), cut._targets(False))):
                     return f"it matches without the padding: use --padding {padding}"
         return None
 
     def _layout_hint(self, was_permuted: bool) -> str | None:
         targets = self._targets(not was_permuted)
-        if not _resembles(self._clipped_sums(not was_permuted) or self._sums(self._references(), targets)):
+        if not _resembles(self._clipped_sums(not was_permuted) or self._sums(self.references(), targets)):
             return None
         if was_permuted:
             return "it matches as it was dumped, without --target-layout nhwc"
@@ -176,7 +227,7 @@ class _Measurement:
 
     def _reverse_layout_hint(self) -> str | None:
         if could_be_channels_last(self.target.shape, self.reference.shape):
-            references = channels_first(self._references(), self.target.shape, self.task.scratch)
+            references = channels_first(self.references(), self.target.shape, self.task.scratch)
             if _resembles(self._sums(references, self._targets(False))):
                 return "it matches if the reference is read as channels-last: swap the runs, with --target-layout nhwc"
         return None
@@ -189,20 +240,13 @@ class _Measurement:
 
     def _clipped_references(self) -> Iterable[Array]:
         ceiling = 6.0 if abs(self.target.highest - 6) < 0.03 else None
-        return (np.clip(block, 0, ceiling) for block in self._references())
-
-    def _references(self) -> Iterable[Array]:
-        blocks: Iterable[Array] = _read(self.readers[0], self.reference)
-        for part in self.reference_parts:
-            blocks = part.of(blocks)
-        return blocks
+        return (np.clip(block, 0, ceiling) for block in self.references())
 
     def _targets(self, permute: bool) -> Iterable[Array]:
-        blocks: Iterable[Array] = _read(self.readers[1], self.target)
+        blocks = _read(self.readers[1], self.target, self.target_parts)
         for term in self.terms:
-            blocks = _added(blocks, _read(ValueReader(), term))
-        blocks = self.target_part.of(blocks)
-        return channels_first(blocks, self.reference_parts[-1].shape, self.task.scratch) if permute else blocks
+            blocks = _added(blocks, _read(ValueReader(), term, self.target_parts))
+        return channels_first(blocks, self.shape, self.task.scratch) if permute else blocks
 
     def _sums(self, references: Iterable[Array], targets: Iterable[Array]) -> Sums:
         sides = (self.reference, self.target, *self.terms)
@@ -213,10 +257,20 @@ class _Measurement:
         return reduce_pair(references, targets, tolerance, unit=unit_for(largest), is_plain=is_plain)
 
 
-def _read(reader: ValueReader, tensor: StoredTensor) -> Iterator[Array]:
-    for block in reader.blocks(tensor.values):
-        stop_if_cancelled()
-        yield block
+_Measured = tuple[Row, Measurement]
+
+
+def _read(reader: ValueReader, tensor: StoredTensor, parts: Sequence[Part]) -> Iterable[Array]:
+    def stored(values: StoredValues) -> Iterator[Array]:
+        for block in reader.blocks(values):
+            stop_if_cancelled()
+            yield block
+
+    narrowed = parts[0].narrowed(tensor.values)
+    blocks: Iterable[Array] = stored(narrowed or tensor.values)
+    for part in parts[1:] if narrowed else parts:
+        blocks = part.of(blocks)
+    return blocks
 
 
 def _added(first: Iterable[Array], second: Iterable[Array]) -> Iterator[Array]:

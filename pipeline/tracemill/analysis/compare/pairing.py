@@ -3,8 +3,11 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from tracemill.analysis.compare.discovery import discover, sections_of
+from tracemill.analysis.compare.mapping import Entry, entries_of
+from tracemill.analysis.compare.slices import WHOLE, Layout, Slice
 from tracemill.errors import TracemillError
 from tracemill.lake.tensors import StoredTensor
 
@@ -22,12 +25,18 @@ class Pair:
     targets: tuple[StoredTensor, ...]
     matched_by: str | None = None
     note: str | None = None
+    layout: Layout = WHOLE
+    shares_target: bool = False
+    holds_logits: bool = False
 
 
 def pair_tensors(
     references: Sequence[StoredTensor], targets: Sequence[StoredTensor], mapping: Mapping[str, str]
 ) -> list[Pair]:
-    """Every tensor of both sides: the reference's in their order, then the target's that have no partner."""
+    """Every tensor of both sides: the reference's in their order, then the target's that have no partner.
+
+    Without a mapping, what names leave over is paired by its values.
+    """
     _refuse_duplicates(references, "reference")
     _refuse_duplicates(targets, "target")
     steps = [{tensor.step for tensor in side} for side in (references, targets)]
@@ -35,7 +44,9 @@ def pair_tensors(
         by_step=not ({None} in steps and all(len(own) == 1 for own in steps)), by_rank=_ranks(references) > 1
     )
     free_references, free_targets = dict(enumerate(references)), dict(enumerate(targets))
-    pairs = _mapped(free_references, free_targets, mapping, place)
+    entries = entries_of(mapping, {tensor.name for tensor in references}, {tensor.name for tensor in targets})
+    mapped = _mapped(free_references, free_targets, _with_sections(entries, references, targets), place)
+    pairs: dict[int, Pair] = {}
     notes: dict[int, str] = {}
     for rule, spell in _rules(references, targets):
         candidates = _grouped(free_targets.items(), spell, place)
@@ -50,13 +61,25 @@ def pair_tensors(
                 names = [references[index].name for index in own[:3]] + [target.name for target in theirs[:3]]
                 notes |= dict.fromkeys(own, f"the names {', '.join(names)} collide as '{key[0]}'; pair them with --map")
     pairs |= _by_module(references, targets, free_references, free_targets, place)
+    if free_references and free_targets and not mapping:
+        named = [(pair.reference, pair.targets[0]) for pair in pairs.values() if pair.reference]
+        entries = discover(references, targets, named)
+        if not place.by_rank and _ranks(targets) > 1:
+            entries = _for_shards(entries, references, _ranks(targets))
+        mapped = _mapped(free_references, free_targets, entries, place)
     pairs |= {index: Pair(reference, (), note=notes.get(index)) for index, reference in free_references.items()}
-    return [pairs[index] for index in sorted(pairs)] + [Pair(None, (target,)) for target in free_targets.values()]
+    ordered = sorted([*pairs.items(), *mapped], key=lambda item: item[0])
+    return [pair for _, pair in ordered] + [Pair(None, (target,)) for target in free_targets.values()]
 
 
-def unmatched_entries(pairs: Iterable[Pair], mapping: Mapping[str, str]) -> list[str]:
-    used = {pair.reference.name for pair in pairs if pair.reference and pair.targets and pair.matched_by == "mapping"}
-    return [f"{reference} -> {target}" for reference, target in mapping.items() if reference not in used]
+def entries_in(pairs: Iterable[Pair]) -> list[Entry]:
+    """The pairs that a mapping gave, or their values."""
+    found = (
+        Entry(pair.reference.name, pair.targets[0].name, pair.layout, pair.matched_by)
+        for pair in pairs
+        if pair.reference and pair.targets and pair.matched_by in ("mapping", "value", "order", "pattern")
+    )
+    return list(dict.fromkeys(found))
 
 
 @dataclass(frozen=True)
@@ -71,22 +94,59 @@ class _Place:
 
 
 def _mapped(
-    references: dict[int, StoredTensor], targets: dict[int, StoredTensor], mapping: Mapping[str, str], place: _Place
-) -> dict[int, Pair]:
-    """Pair what the user did, and take those tensors out of both sides. Several references may share a target."""
-    named, pairs, taken = _grouped(targets.items(), _name, place) if mapping else {}, {}, set()
-    for index in [index for index, reference in references.items() if reference.name in mapping]:
-        reference = references.pop(index)
-        if theirs := named.get(place.key(mapping[reference.name], reference)):
-            pairs[index] = Pair(reference, _by_rank(targets[each] for each in theirs), "mapping")
-            taken.update(theirs)
-        else:
-            pairs[index] = Pair(
-                reference, (), "mapping", f"it is mapped to '{mapping[reference.name]}', which is not there"
-            )
+    references: dict[int, StoredTensor], targets: dict[int, StoredTensor], entries: Sequence[Entry], place: _Place
+) -> list[tuple[int, Pair]]:
+    """Pair these entries, and take their tensors out of both sides. Several references may share a target."""
+    named, pairs, taken = _grouped(targets.items(), _name, place) if entries else {}, [], set()
+    by_reference, sharers = defaultdict(list), Counter(entry.target for entry in entries)
+    for entry in entries:
+        by_reference[entry.reference].append(entry)
+    for index, reference in references.items():
+        for entry in by_reference.get(reference.name, ()):
+            theirs = named.get(place.key(entry.target, reference), [])
+            note: str | None
+            if not theirs:
+                note = f"it is mapped to '{entry.target}', which is not there"
+            else:
+                note = entry.misfit(reference.shape, targets[theirs[0]].shape)
+            if not note:
+                pair = Pair(reference, _by_rank(targets[each] for each in theirs), entry.how, layout=entry.layout)
+                pairs.append((index, replace(pair, shares_target=sharers[entry.target] > 1)))
+                taken.update(theirs)
+            elif entry.how == "mapping":
+                pairs.append((index, Pair(reference, (), "mapping", note, entry.layout)))
     for index in taken:
         del targets[index]
+    for index, _ in pairs:
+        references.pop(index, None)
     return pairs
+
+
+def _with_sections(
+    entries: Sequence[Entry], references: Sequence[StoredTensor], targets: Sequence[StoredTensor]
+) -> list[Entry]:
+    """References that share a wider target are its sections."""
+    sharers = Counter(entry.target for entry in entries)
+    ours, theirs = ({tensor.name: tensor for tensor in reversed(side)} for side in (references, targets))
+    shared = [
+        (ours[entry.reference], theirs[entry.target])
+        for entry in entries
+        if entry.layout == WHOLE and sharers[entry.target] > 1 and entry.target in theirs
+    ]
+    narrower = [(one, other) for one, other in shared if (0,) < one.shape[-1:] < other.shape[-1:] and one.values.count]
+    found = {(entry.reference, entry.target): entry for entry in sections_of(narrower)}
+    return [found.get((entry.reference, entry.target), entry) for entry in entries]
+
+
+def _for_shards(entries: Sequence[Entry], references: Sequence[StoredTensor], ranks: int) -> list[Entry]:
+    """The first rank's shard looks like a slice of the reference. Each rank's own is worked out when it is measured."""
+    channels = {tensor.name: tensor.shape[-1] for tensor in references if tensor.shape}
+    return [
+        entry if cut is None else replace(entry, layout=WHOLE)
+        for entry in entries
+        if (cut := entry.layout[0]) is None
+        or (cut == Slice(0, cut.stop) and cut.stop * ranks % channels[entry.reference] == 0)
+    ]
 
 
 def _ranks(tensors: Iterable[StoredTensor]) -> int:

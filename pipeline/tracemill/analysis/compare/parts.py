@@ -1,15 +1,15 @@
-"""Parts of a stored tensor: a rank's shard of it, or its rows without the padding."""
+"""Parts of a stored tensor: a rank's shard of it, a slice, some tokens, or its rows without the padding."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 import numpy as np
 
 from tracemill.analysis.compare.layout import Shape
 from tracemill.lake.tensors import StoredTensor
-from tracemill.lake.values import Array
+from tracemill.lake.values import Array, StoredValues
 
 # A fused projection is split piece by piece: gate and up, or query, key and value.
 _SECTIONS = (1, 2, 3)
@@ -18,7 +18,7 @@ _SECTIONS = (1, 2, 3)
 @dataclass(frozen=True)
 class Part:
     whole: Shape
-    # For each axis that is cut, the indices that are kept, in rising order.
+    # For each axis that is cut, the indices that are kept. Only those of the last axis may be out of order.
     kept: Mapping[int, Sequence[int]] = field(default_factory=dict)
 
     @property
@@ -26,7 +26,23 @@ class Part:
         return tuple(len(self.kept[axis]) if axis in self.kept else size for axis, size in enumerate(self.whole))
 
     def of(self, blocks: Iterable[Array]) -> Iterable[Array]:
-        return self._cut(blocks) if self.kept else blocks
+        last = len(self.whole) - 1
+        if self.kept.keys() - {last}:
+            blocks = self._cut(blocks)
+        if last in self.kept and self.whole[last]:
+            channels = np.asarray(self.kept[last], np.intp)
+            return (rows[:, channels].ravel() for rows in whole_rows(blocks, self.whole[last]))
+        return blocks
+
+    def narrowed(self, values: StoredValues) -> StoredValues | None:
+        """Where its values lie together, so that the rest need not be read."""
+        if len(self.kept) != 1 or values.quantisation:
+            return None
+        ((axis, kept),) = self.kept.items()
+        if not isinstance(kept, range) or math.prod(self.whole[:axis]) != 1:
+            return None
+        run = math.prod(self.whole[axis + 1 :])
+        return replace(values, offset=values.offset + kept.start * run, count=len(kept) * run)
 
     def index_in_whole(self, index: int) -> int:
         place = [int(each) for each in np.unravel_index(index, self.shape)]
@@ -35,13 +51,25 @@ class Part:
         )
 
     def _cut(self, blocks: Iterable[Array]) -> Iterator[Array]:
-        masks = {axis: np.isin(np.arange(self.whole[axis]), kept) for axis, kept in self.kept.items()}
+        axes = self.kept.keys() - {len(self.whole) - 1}
+        masks = {axis: np.isin(np.arange(self.whole[axis]), self.kept[axis]) for axis in axes}
         start = 0
         for block in blocks:
             positions = np.arange(start, start := start + len(block))
             along = (mask[positions // math.prod(self.whole[axis + 1 :]) % len(mask)] for axis, mask in masks.items())
             if len(kept := block[np.logical_and.reduce(list(along))]):
                 yield kept
+
+
+def whole_rows(blocks: Iterable[Array], channels: int) -> Iterator[Array]:
+    """The same values as matrices."""
+    rest: list[Array] = []
+    for block in blocks:
+        rest.append(block)
+        if (count := sum(map(len, rest))) >= channels:
+            values = np.concatenate(rest) if len(rest) > 1 else block
+            yield values[: count - count % channels].reshape(-1, channels)
+            rest = [values[count - count % channels :]] if count % channels else []
 
 
 def splits(whole: Shape, shards: Sequence[StoredTensor], *, may_be_padded: bool) -> list[list[Part]]:

@@ -137,6 +137,27 @@ TENSOR_PAIRS = Table(
     owner="comparison",
 )
 
+# Where a side is a slice of a fused tensor, or the tokens of a full pass that a shorter one has.
+PAIR_PARTS = Table(
+    "pair_parts",
+    {
+        "pair_id": "BIGINT",
+        "reference_slice": "VARCHAR",
+        "target_slice": "VARCHAR",
+        # The shorter pass, its first token, the end of its tokens, and the full pass's number of tokens.
+        "step": "BIGINT",
+        "call": "INTEGER",
+        "positions": "BIGINT[]",
+    },
+    owner="comparison",
+)
+
+PAIR_LOGITS = Table(
+    "pair_logits",
+    {"pair_id": "BIGINT", "rows": "BIGINT", "sum_kl": "DOUBLE", "agreeing_rows": "BIGINT"},
+    owner="comparison",
+)
+
 # More about a measured pair, and the same about the baseline's tensor where there is one.
 PAIR_DETAILS = Table(
     "pair_details",

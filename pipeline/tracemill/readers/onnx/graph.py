@@ -124,7 +124,9 @@ class _Description:
         self._feeders: dict[str, list[str]] = {}
         # For each tensor, the coarsest rounding since those.
         self.quantised: dict[str, Quantised] = {}
-        literals = {n.outputs[0]: n.numbers.get("value", 0) for n in graph.nodes if n.op_type == "Constant" and n.outputs}
+        literals = {
+            n.outputs[0]: n.numbers.get("value", 0) for n in graph.nodes if n.op_type == "Constant" and n.outputs
+        }
         quantisers = quantisers_of(graph.nodes, graph.weights | literals)
         for node in graph.nodes:
             feeders: dict[str, None] = {}
