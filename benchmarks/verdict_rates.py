@@ -19,6 +19,7 @@ import tracemill
 from pretrained import MODELS, PRECISIONS
 from tracemill.analysis.compare.command import commit_comparison
 from tracemill.analysis.compare.options import CompareOptions
+from verdict_ports import port_trials
 from verdict_runs import ONNX_RECIPES, Trial, decoding, one_pass, onnx_trials, pytorch_trials
 
 TUNING = ("distilgpt2", "SmolLM2", "DistilBERT", "DINOv2", "Whisper tiny", "ResNet-50", "MiniLM", "wav2vec 2.0", "T5")
@@ -27,6 +28,7 @@ DECODERS = [name for name, model in MODELS.items() if model.architecture == "dec
 KINDS = {
     "one pass": (partial(pytorch_trials, one_pass), PRECISIONS, MODELS),
     "decoding": (partial(pytorch_trials, decoding), ("float32", "float16", "bfloat16"), DECODERS),
+    "port": (port_trials, ("float32", "bfloat16"), DECODERS),
     "ONNX": (onnx_trials, ONNX_RECIPES, ("MiniLM", "DINOv2", "ResNet-18", "Whisper base")),
 }
 COLUMNS = ("Faults", "Named first", "In the top three", "Passed the gate", "Healthy runs", "False alarms")
@@ -87,13 +89,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(MODELS))
     parser.add_argument("--tuning", action="store_true", help="run the models on which the rule was chosen")
-    parser.add_argument("--kind", action="append", choices=KINDS, help="only this kind of run")
+    parser.add_argument("--kind", action="append", choices=[*KINDS, "training"], help="only this kind of run")
     parser.add_argument("--keep", type=Path, help="keep the lakes here and reuse them, to try another rule")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     names = arguments.models or [name for name in MODELS if (name in TUNING) == arguments.tuning]
     table = defaultdict(Counter)
-    for kind in arguments.kind or KINDS:
+    for kind in (kind for kind in KINDS if kind in (arguments.kind or KINDS)):
         for name, precision in ((n, p) for n in names if n in KINDS[kind][2] for p in KINDS[kind][1]):
             for trial, mode, named, three, is_guessed in measure(kind, name, precision, arguments.keep):
                 for row in (f"{kind}{mode}",) if mode else (f"{kind}, {precision}", "all"):

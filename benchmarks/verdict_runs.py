@@ -37,7 +37,9 @@ class Trial(NamedTuple):
 
 
 def visible_culprit(reference, healthy, faulty):
-    key = next((key for key in reference if key in healthy and (healthy[key] != faulty[key]).any()), None)
+    key = next(
+        (key for key in reference if key in healthy and key in faulty and (healthy[key] != faulty[key]).any()), None
+    )
     if key is None:
         return None
     size, noise, signal = map(

@@ -14,7 +14,10 @@ WITH evidence AS (
             inherited_offset_share, pow(10, least(judged_db - least(quantised_db, own_grid_db), 0) / 10)
                 * (least(quantised_db, own_grid_db) IS NOT NULL)::INTEGER
         )) AS new_offset,
-        pattern - if(own_grid_db IS NULL, 0, pow(10, least(judged_db - own_grid_db, 0) / 10)) AS own_pattern,
+        -- One token's error is often a gain by chance: a norm or a softmax scales all its channels alike.
+        pattern
+            * if(pairs.cause = 'curve' AND finite_count <= threshold.few_rows() * shape[-1], threshold.offset_weight(), 1)
+            - if(own_grid_db IS NULL, 0, pow(10, least(judged_db - own_grid_db, 0) / 10)) AS own_pattern,
         if(has_baseline, 0, threshold.peer_weight() * least(greatest(peers_db - judged_db, 0), threshold.fault_db()))
             AS peer_db
     FROM _expected_errors AS pairs

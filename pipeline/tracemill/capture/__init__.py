@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from tracemill.capture.settings import CaptureError, CaptureWarning, Schedule
 
 if TYPE_CHECKING:
+    from tracemill.capture.inside import tap
     from tracemill.capture.layers import DumpLayers
     from tracemill.capture.profiler import Profile
     from tracemill.capture.sensitivity import measure_sensitivity
@@ -30,6 +31,7 @@ __all__ = [
     "Schedule",
     "VerifyOps",
     "measure_sensitivity",
+    "tap",
 ]
 
 # Loaded on first use, since `onnx_models` must work without torch.
@@ -39,6 +41,7 @@ _HOMES = {
     "Profile": "profiler",
     "VerifyOps": "verification",
     "measure_sensitivity": "sensitivity",
+    "tap": "inside",
 }
 
 

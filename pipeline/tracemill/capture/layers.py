@@ -10,6 +10,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from tracemill.capture.files import write_tensors
 from tracemill.capture.hooks import add_hook, intercept_ops, results_of
+from tracemill.capture.inside import Inside
 from tracemill.capture.modules import tensors_in
 from tracemill.capture.quantisation import is_quantiser, quantised_modules
 from tracemill.capture.settings import warn
@@ -57,6 +58,7 @@ def _storage(tensor: torch.Tensor) -> Any:
 class DumpLayers(TappingTool):
     """Save the outputs of the modules whose path or class matches `include` and not `exclude`, which are globs.
 
+    The query, key and value of their `scaled_dot_product_attention` are saved too, and whatever `tap` is given.
     `weights` adds their parameters; `gradients` adds the gradients of their outputs and parameters.
     """
 
@@ -69,6 +71,7 @@ class DumpLayers(TappingTool):
             if not isinstance(modules[path], torch.jit.ScriptModule):
                 add_hook(modules[path].register_forward_pre_hook, partial(dump.note, quantised), sample.undo)
         self._tap(sample, dump.add)
+        Inside(self._required_model(), self._modules(), dump.add, sample.undo)
         intercept_ops(dump.dataflow.run_op, sample.undo)
 
 

@@ -40,6 +40,17 @@ class Tapped:
 Receiver = Callable[[Tapped, torch.Tensor], None]
 
 
+def deliver(receive: Receiver, tapped: Tapped, tensor: "torch.Tensor | None") -> None:
+    if tensor is None or skips_graph_recording():
+        return
+    # Inside torch.func, even what is computed from a plain tensor is wrapped.
+    with unobserved(), torch._C._DisableFuncTorch():
+        if (values := plain_values(tensor)) is None:
+            warn(f"{tapped.name} is a meta, nested or torch.func tensor, and is left out.")
+        else:
+            receive(tapped, values)
+
+
 class TappingTool(Tool):
     def __init__(
         self,
@@ -87,7 +98,8 @@ class TappingTool(Tool):
 
 class _Taps:
     def __init__(self, sample: Sample, receive: Receiver, gradients: bool) -> None:
-        self._undo, self._receive, self._gradients = sample.undo, receive, gradients
+        self._undo, self._gradients = sample.undo, gradients
+        self.deliver = partial(deliver, receive)
         self._calls: Counter[str] = Counter()
         # Reentrant checkpointing runs a module without a graph, and again in backward to get one.
         self._calls_without_graph: defaultdict[str, list[int]] = defaultdict(list)
@@ -108,16 +120,6 @@ class _Taps:
     def weight_gradient(self, tapped: Tapped, gradient: "torch.Tensor | None") -> None:
         self.deliver(replace(tapped, is_gradient=True, call=self._calls[tapped.name]), gradient)
         self._calls[tapped.name] += 1
-
-    def deliver(self, tapped: Tapped, tensor: "torch.Tensor | None") -> None:
-        if tensor is None or skips_graph_recording():
-            return
-        # Inside torch.func, even what is computed from a plain tensor is wrapped.
-        with unobserved(), torch._C._DisableFuncTorch():
-            if (values := plain_values(tensor)) is None:
-                warn(f"{tapped.name} is a meta, nested or torch.func tensor, and is left out.")
-            else:
-                self._receive(tapped, values)
 
     def _output_gradient(self, tapped: Tapped, is_repeat: bool, gradient: "torch.Tensor | None") -> None:
         if not is_repeat:

@@ -23,7 +23,7 @@ _ALIKE_DB = 12
 # Below this, the best partner must also beat the next by the margin.
 _SURE_DB, _MARGIN_DB = 30, 3
 # A fault lowers the likeness of the next few pairs by at least this much.
-_HARM_DB, _NEIGHBOURS = 6, 4
+_HARM_DB, _NEIGHBOURS = 12, 4
 _FEWEST_VALUES = 16
 # A fused tensor is at most this many times as wide as a part, as for 32 query heads and one key.
 _MOST_PARTS = 80
@@ -150,9 +150,12 @@ class _Search:
                 [t for t in side if t.op_type not in ATTENTION_INPUTS.values() and blocks[t.name][0] not in kinds]
                 for side, blocks, kinds in zip(gap, self._blocks, lone, strict=True)
             ]
-            if self._is_harmed(links[:place], links[place:]):
+            if not all(gap):
+                continue
+            before, after = self._worst(links[:place][-_NEIGHBOURS:]), self._worst(links[place : place + _NEIGHBOURS])
+            if after < max(_ALIKE_DB, before - _HARM_DB):
                 self.links += self._in_one_gap(*gap)
-            else:
+            elif after >= _SURE_DB:
                 for side, blocks, kinds in zip(gap, self._blocks, lone, strict=True):
                     kinds.update(blocks[tensor.name][0] for tensor in side)
 
@@ -160,8 +163,9 @@ class _Search:
         (rows, channels), (target_rows, target_channels) = size_of(reference), size_of(target)
         sketches = [self._sketch(reference)], [self._sketch(target)]
         tried = layouts(channels, target_channels) if rows == target_rows else ()
-        scores = ((float(likeness(*sketches, layout)[0, 0]), layout) for layout in tried)
-        return max(scores, key=lambda score: score[0], default=(-np.inf, WHOLE))
+        scores = [(float(likeness(*sketches, layout)[0, 0]), layout) for layout in tried] or [(-np.inf, WHOLE)]
+        best = max(scores, key=lambda score: score[0])
+        return best if best[0] > scores[0][0] + _MARGIN_DB else scores[0]
 
     def _mutually_best(
         self, references: Sequence[StoredTensor], targets: Sequence[StoredTensor], *, is_whole: bool
@@ -220,21 +224,15 @@ class _Search:
         return sorted(gaps.items())
 
     def _is_stray(self, links: list[_Link], place: int) -> bool:
-        """A likeness far worse than its neighbours' that harms none of them is that of two different tensors."""
-        if links[place].how == "name" or not 0 < place < len(links) - 1:
+        """A likeness far worse than that of the pairs before and after it is that of two different tensors."""
+        if links[place].how == "name" or (own := self._likeness_of(links[place])) >= _SURE_DB:
             return False
-        before, after = links[max(0, place - _NEIGHBOURS) : place], links[place + 1 : place + 1 + _NEIGHBOURS]
-        if self._likeness_of(links[place]) >= min(_SURE_DB, self._best(before) - 2 * _HARM_DB):
-            return False
-        after = [link for link in after if self._likeness_of(link) != self._likeness_of(links[place])]
-        return not self._is_harmed(before, after)
+        sides = links[max(0, place - _NEIGHBOURS) : place], links[place + 1 : place + 1 + _NEIGHBOURS]
+        before, after = (self._worst(link for link in side if self._likeness_of(link) != own) for side in sides)
+        return own + _HARM_DB < min(before, after) and after > before - _MARGIN_DB
 
-    def _is_harmed(self, before: list[_Link], after: list[_Link]) -> bool:
-        worst = min(map(self._likeness_of, after[:_NEIGHBOURS]), default=-np.inf)
-        return worst < max(_ALIKE_DB, min(map(self._likeness_of, before[-_NEIGHBOURS:])) - _HARM_DB)
-
-    def _best(self, links: list[_Link]) -> float:
-        return max(map(self._likeness_of, links))
+    def _worst(self, links: Iterable[_Link]) -> float:
+        return min(map(self._likeness_of, links), default=-np.inf)
 
     def _measure(self, link: _Link) -> float:
         if not _fit(link.reference, link.target, link.layout):

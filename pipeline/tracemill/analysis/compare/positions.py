@@ -36,15 +36,14 @@ def by_position(whole: Sequence[StoredTensor], pieces: Sequence[StoredTensor]) -
 
 
 def part_for(whole: Shape, positions: Positions, piece: Shape | None) -> Part:
-    """The tokens that a pass has: its own, all so far as in a cache, or only its last as logits may."""
+    """The tokens that a pass has: its own, more as a cache has, or only its last as logits may."""
     start, stop, total = positions
     axes = [axis for axis, size in enumerate(whole) if size == total]
     if piece is None:
         # Where tokens are as many as something else, they are usually the second-last axis.
         return Part(whole, dict.fromkeys([len(whole) - 2] if len(whole) - 2 in axes else axes[:1], range(start, stop)))
     sizes = _padded(piece, len(whole))[-len(whole) :]
-    spans = {1: range(stop - 1, stop), stop: range(stop), stop - start: range(start, stop)}
-    return Part(whole, {axis: spans[sizes[axis]] for axis in axes if sizes[axis] in spans and sizes[axis] != total})
+    return Part(whole, {axis: range(stop - sizes[axis], stop) for axis in axes if sizes[axis] <= min(stop, total - 1)})
 
 
 def _first_of_each_pass(tensors: Sequence[StoredTensor]) -> list[StoredTensor]:
