@@ -16,6 +16,7 @@ from pathlib import Path
 import torch
 
 import tracemill
+from anomaly_rates import measure_trainings
 from pretrained import MODELS, PRECISIONS
 from tracemill.analysis.compare.command import commit_comparison
 from tracemill.analysis.compare.options import CompareOptions
@@ -31,6 +32,7 @@ KINDS = {
     "port": (port_trials, ("float32", "bfloat16"), DECODERS),
     "ONNX": (onnx_trials, ONNX_RECIPES, ("MiniLM", "DINOv2", "ResNet-18", "Whisper base")),
 }
+TRAINING_SEEDS = range(4)
 COLUMNS = ("Faults", "Named first", "In the top three", "Passed the gate", "Healthy runs", "False alarms")
 
 
@@ -102,6 +104,10 @@ def main():
                     table[row].update(counts_of(trial, named, three, is_guessed))
                 if named not in (trial.culprits or [None]):
                     print(f"{kind}{mode}, {name}, {precision}, {trial.run}, {trial.fault}: {trial.culprits}; {named}")
+    if "training" in (arguments.kind or ["training"]):
+        with tempfile.TemporaryDirectory() as scratch:
+            counts = measure_trainings(Path(scratch), TRAINING_SEEDS)["tuned on" if arguments.tuning else "held out"]
+        print(f"Training: {dict(counts)}")
     print("| Run |", " | ".join(COLUMNS), "|\n" + "|---" * (len(COLUMNS) + 1) + "|")
     for row, counts in sorted(table.items(), key=lambda item: item[0] == "all"):
         print(f"| {row} |", " | ".join(str(int(counts[column])) for column in COLUMNS), "|")

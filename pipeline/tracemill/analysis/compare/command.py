@@ -84,7 +84,8 @@ def commit_comparison(
             if run != target:
                 return pairs, {}
             entries, names = entries_in(pairs), [{tensor.name for tensor in side} for side in sides]
-            return _with_logits(pairs, sides), coverage_of(database, (reference, run), sides, pairs) | {
+            coverage = coverage_of(database, (reference, run), sides, pairs, by_value=not options.mapping)
+            return _with_logits(pairs, sides), coverage | {
                 "unmatched_mapping": unmatched_entries(options.mapping, entries),
                 "used_mapping": list(mapping_of(entries, *names).items()),
                 "whole_side": whole,

@@ -58,7 +58,7 @@ class _Side:
 
 
 def coverage_of(
-    database: Database, runs: tuple[str, str], sides: Sequence[Sequence[StoredTensor]], pairs: Sequence[Pair]
+    database: Database, runs: tuple[str, str], sides: Sequence[Sequence[StoredTensor]], pairs: Sequence[Pair], *, by_value: bool
 ) -> dict[str, object]:
     """For a comparison's record: what either run lacks, and whether any pair is the model's final output."""
     paired = {
@@ -73,7 +73,7 @@ def coverage_of(
     is_whole = len(reference.ranks) == 1
     absent: defaultdict[str, list[str]] = defaultdict(list)
     short: defaultdict[str, list[str]] = defaultdict(list)
-    has_output = False
+    has_output, unpaired = False, []
     for own_steps in steps:
         both = list(zip((reference, target), own_steps, strict=True))
         for side, step in both:
@@ -102,9 +102,13 @@ def coverage_of(
                     ]
             short[target.run] += [f"'{name}' in {where} on rank {rank}" for name, rank in _behind(other)]
             ends = [[tensor for tensor in side[-1] if tensor.role == "output"] for side in (one, other)]
+            # Values that were searched for a partner and found none may simply be wrong.
+            if by_value and (tail := _tail(ends[0])) and _tail(ends[1]):
+                unpaired.append(f"'{tail[-1].stored.name}' in {where}")
             has_output |= not (_unreached(ends[0], ends[1]) or _unreached(ends[1], ends[0]))
     gaps = [f"'{run}' has nothing for {listed(places)}" for run, places in absent.items() if places]
     gaps += [f"'{run}' does not reach {listed(places)}" for run, places in short.items() if places]
+    gaps += [f"the final output has no partner with like values: {listed(unpaired)}"] if unpaired else []
     for run, tensors in zip(runs[::-1], sides, strict=True):
         if (last := tensors[-1].positions) and last.stop < last.total:
             gaps.append(f"'{run}' stops after {last.stop:,} of the {last.total:,} tokens")
