@@ -23,7 +23,18 @@ from tracemill.analysis.compare.options import CompareOptions
 from verdict_ports import port_trials
 from verdict_runs import ONNX_RECIPES, Trial, decoding, one_pass, onnx_trials, pytorch_trials
 
-TUNING = ("distilgpt2", "SmolLM2", "DistilBERT", "DINOv2", "Whisper tiny", "ResNet-50", "MiniLM", "wav2vec 2.0", "T5")
+TUNING = (
+    "distilgpt2",
+    "SmolLM2",
+    "DistilBERT",
+    "DINOv2",
+    "Whisper tiny",
+    "ResNet-50",
+    "MiniLM",
+    "wav2vec 2.0",
+    "T5",
+    "Pythia",
+)
 DECODERS = [name for name, model in MODELS.items() if model.architecture == "decoder"]
 # For each kind of run: what records its trials, its precisions, and the models that it suits.
 KINDS = {

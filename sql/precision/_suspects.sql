@@ -2,7 +2,7 @@
 CREATE VIEW _suspects AS
 WITH evidence AS (
     SELECT
-        pairs.*, baseline.pair_id IS NOT NULL AS has_baseline,
+        pairs.*, baseline.pair_id IS NOT NULL AS has_baseline, coalesce(amplified_db, 0) AS amplified_db,
         new_nonfinite_count > 0 OR is_mask_lost AS is_nonfinite,
         -- How much larger the error is than the baseline's. Squares alone would follow a few outliers.
         least(threshold.float32_db() + threshold.baseline_fault_db() - judged_db, coalesce(
@@ -22,6 +22,7 @@ WITH evidence AS (
             AS peer_db
     FROM _expected_errors AS pairs
     LEFT JOIN (FROM _error_patterns WHERE is_baseline) AS baseline USING (comparison_id, pair_id)
+    LEFT JOIN _sharp_attention USING (comparison_id, pair_id)
 ),
 scored AS (
     SELECT
@@ -42,7 +43,7 @@ scored AS (
             ELSE coalesce(nullif(expected_db, '-inf'), judged_db) - greatest(judged_db, -1000)
                 + peer_db + threshold.pattern_db() * greatest(own_pattern, new_offset, 0)
         END - if(finite_count < threshold.few_values() AND NOT is_discrete, threshold.few_values_room_db(), 0)
-            AS look_score_db
+            - amplified_db AS look_score_db
     FROM evidence
 ),
 -- Each step or call is one more chance for noise to cross the threshold. The largest of n normal values lies about

@@ -165,7 +165,9 @@ def test_a_name_wins_over_a_pattern_and_a_placeholder_must_be_known():
         entries_of({"a.{i}.x": "b.{j}"}, *names)
 
 
-@given(st.integers(0, 3), st.integers(1, 3), st.sampled_from([None, 12]), st.sampled_from([None, 2]), st.integers(1, 50))
+@given(
+    st.integers(0, 3), st.integers(1, 3), st.sampled_from([None, 12]), st.sampled_from([None, 2]), st.integers(1, 50)
+)
 def test_a_slice_is_numpys_in_blocks_of_any_size(start, pairs, period, head, block):
     cut, values = Slice(start, start + 2 * pairs, period, head), np.arange(5 * 24).reshape(5, 24)
     blocks = np.split(values.ravel(), range(block, values.size, block))

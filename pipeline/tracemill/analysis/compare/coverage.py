@@ -58,7 +58,12 @@ class _Side:
 
 
 def coverage_of(
-    database: Database, runs: tuple[str, str], sides: Sequence[Sequence[StoredTensor]], pairs: Sequence[Pair], *, by_value: bool
+    database: Database,
+    runs: tuple[str, str],
+    sides: Sequence[Sequence[StoredTensor]],
+    pairs: Sequence[Pair],
+    *,
+    by_value: bool,
 ) -> dict[str, object]:
     """For a comparison's record: what either run lacks, and whether any pair is the model's final output."""
     paired = {
