@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tracemill.analysis.comparisons import Comparison
     from tracemill.analysis.diff import Diff, IterationChange, MainChange, Spread
     from tracemill.analysis.findings import Finding
+    from tracemill.analysis.inspection.result import AxisErrors, Cause, Element, ErrorBin, Histograms, Inspection
     from tracemill.analysis.plan import KeptLayer, Plan
     from tracemill.analysis.runs import run_names
     from tracemill.analysis.summary import (
@@ -47,6 +48,8 @@ __all__ = [
     "DEFAULT_RTOL",
     "PRECISIONS",
     "Action",
+    "AxisErrors",
+    "Cause",
     "Chart",
     "CheckResult",
     "CollectiveTime",
@@ -57,11 +60,15 @@ __all__ = [
     "Diff",
     "Drawing",
     "DumpResult",
+    "Element",
+    "ErrorBin",
     "FailedFile",
     "Fault",
     "Finding",
     "GateFailure",
+    "Histograms",
     "IngestResult",
+    "Inspection",
     "IterationChange",
     "IterationTime",
     "KeptLayer",
@@ -108,6 +115,7 @@ _HOMES = {
     "analysis.comparisons": ("Comparison",),
     "analysis.diff": ("Diff", "IterationChange", "MainChange", "Spread"),
     "analysis.findings": ("Finding",),
+    "analysis.inspection.result": ("AxisErrors", "Cause", "Element", "ErrorBin", "Histograms", "Inspection"),
     "analysis.what_if": ("Prediction",),
     "analysis.plan": ("KeptLayer", "Plan"),
     "analysis.runs": ("run_names",),

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from tracemill.analysis.comparisons import Comparison
     from tracemill.analysis.diff import Diff
     from tracemill.analysis.findings import Finding
+    from tracemill.analysis.inspection.result import Inspection
     from tracemill.analysis.plan import Plan
     from tracemill.analysis.summary import RunSummary
     from tracemill.analysis.tradeoffs import Tradeoff
@@ -200,6 +201,28 @@ class Lake:
 
         return verdict_on(self.database, reference, target)
 
+    def inspect(
+        self,
+        reference: str,
+        target: str,
+        op: str | None = None,
+        *,
+        step: int | None = None,
+        rank: int | None = None,
+        call: int | None = None,
+    ) -> "Inspection":
+        """Where one tensor's error lies, and its cause. `op` defaults to the fault.
+
+        Of the pairs that match the keywords it takes the worst. The runs are compared first if no comparison is stored.
+        """
+        from tracemill.analysis.inspection.command import inspect
+
+        with self.database.current():
+            is_stored = any((c.reference, c.target) == (reference, target) for c in self.database.manifest.comparisons)
+        if not is_stored:
+            self.store_comparison(reference, target)
+        return inspect(self.database, reference, target, op, {"step": step, "rank": rank, "call": call})
+
     def save_mapping(self, reference: str, target: str, output: str | Path) -> None:
         """Write `Verdict.mapping` as JSON, to edit and give to `--map`."""
         from tracemill.analysis.outputs import drafted
@@ -275,7 +298,8 @@ class Lake:
 
         For one run: iterations, timeline, device_time, operators, roofline, bandwidth, stragglers, ops, npu_cycles,
         npu_traffic, statistics.
-        For a reference and a target that were compared: sqnr, tradeoffs, plan. For a base and a new run: diff.
+        For a reference and a target that were compared: sqnr, tradeoffs, plan, and inspect, which shows the fault or
+        an op that is named third. For a base and a new run: diff.
         """
         from tracemill.report.charts import one_chart
 

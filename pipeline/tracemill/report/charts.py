@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from tracemill.analysis.diff import diff
+from tracemill.analysis.inspection.command import inspect
 from tracemill.errors import TracemillError, UsageError, unknown_name
 from tracemill.lake.catalog import filled
 from tracemill.lake.database import Database, Row
@@ -12,6 +13,7 @@ from tracemill.lake.parsing import sql_text
 from tracemill.report import npu, operators, plan, precision, roofline, statistics, timeline, timing
 from tracemill.report.changes import diff_chart
 from tracemill.report.chart import Chart, ChartKind
+from tracemill.report.inspection import inspection_chart
 
 # A run's name; or those of a reference and a target.
 Subject = tuple[str, ...]
@@ -54,19 +56,21 @@ def make_charts(database: Database, kind: ChartKind, subjects: Sequence[Subject]
 
 
 def one_chart(database: Database, name: str, runs: Subject) -> Chart:
-    if name not in (*_KINDS, "diff"):
-        raise unknown_name("chart", name, [*_KINDS, "diff"])
+    if name not in (names := (*_KINDS, "diff", "inspect")):
+        raise unknown_name("chart", name, names)
+    runs, op = (runs[:2], runs[2]) if name == "inspect" and len(runs) == 3 else (runs, None)
     count = len(_KINDS[name].keys) if name in _KINDS else 2
     if len(runs) != count:
         raise UsageError(f"The chart '{name}' is of {'one run' if count == 1 else 'two runs'}, not of {len(runs)}.")
     with database.current():
         for run in runs:
             database.require_run(run)
-        chart = (
-            make_charts(database, _KINDS[name], [runs]).get(runs)
-            if name in _KINDS
-            else diff_chart(diff(database, *runs))
-        )
+        if name in _KINDS:
+            chart = make_charts(database, _KINDS[name], [runs]).get(runs)
+        elif name == "inspect":
+            chart = inspection_chart(inspect(database, runs[0], runs[1], op, {}))
+        else:
+            chart = diff_chart(diff(database, *runs))
     if chart is None:
         hint = (
             " Compare them first; time against error also needs their times." if count == 2 and name in _KINDS else ""

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 
 from jinja2 import Template
@@ -12,14 +13,17 @@ from jinja2 import Template
 from tracemill.analysis.comparisons import Comparison, comparisons_of
 from tracemill.analysis.diff import Diff, diff
 from tracemill.analysis.findings import Finding, findings_of
+from tracemill.analysis.inspection.command import fault_of, inspect
 from tracemill.analysis.outputs import drafted
 from tracemill.analysis.summary import RunSummary, iteration_times
 from tracemill.display.units import figure, plural
+from tracemill.errors import TracemillError
 from tracemill.lake.catalog import query
 from tracemill.lake.database import Database
 from tracemill.report.changes import diff_chart
 from tracemill.report.chart import Chart
 from tracemill.report.charts import COMPARISON_CHARTS, RUN_CHARTS, make_charts
+from tracemill.report.inspection import inspection_chart
 from tracemill.report.privacy import path_remover
 from tracemill.report.tables import MOST_ROWS, TEMPLATES, Table, problem_rows, run_rows
 from tracemill.report.vega import vega_script
@@ -179,6 +183,12 @@ def _comparison_sections(
     for kind in COMPARISON_CHARTS:
         for pair, chart in make_charts(database, kind, pairs).items():
             sections[pair].charts.append(chart)
+    # Each reads two tensors again.
+    for pair in islice((pair for pair in pairs if fault_of(database, *pair)), _MOST_DETAILED):
+        try:
+            sections[pair].charts[1:1] = filter(None, [inspection_chart(inspect(database, pair[0], pair[1], None, {}))])
+        except (TracemillError, OSError):
+            sections[pair].lines.append("The fault's values cannot be read. `tracemill inspect` says why.")
     return list(sections.values())
 
 

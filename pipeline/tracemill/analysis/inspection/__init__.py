@@ -1,0 +1,1 @@
+"""Look inside one pair of tensors: where its error lies, and why."""
