@@ -46,12 +46,12 @@ def _along(axis: AxisErrors) -> Spec:
         number("error_share", "share of the error", ".1%"),
     ]
     layers = [
-        mark(
+        _layer(
+            series,
             "circle",
             {
                 "x": x,
                 "y": quantity(column, title="RMS", scale={"type": "log"}, axis={"format": "~g", "tickCount": 4}),
-                "color": _colour(series),
                 "tooltip": tooltip,
             },
             f"{own} && datum.{column} > 0",
@@ -62,8 +62,10 @@ def _along(axis: AxisErrors) -> Spec:
     ]
     if any(each.nonfinite_mismatches for each in axis.bins):
         tip = [tooltip[0], number("nonfinite_mismatches", "NaN or infinity", "d")]
-        encoding = {"x": x, "color": _colour("NaN or infinity"), "tooltip": tip}
-        layers.insert(0, mark("rule", encoding, f"{own} && datum.nonfinite_mismatches > 0", strokeWidth=3))
+        encoding = {"x": x, "tooltip": tip}
+        layers.insert(
+            0, _layer("NaN or infinity", "rule", encoding, f"{own} && datum.nonfinite_mismatches > 0", strokeWidth=3)
+        )
     return canvas(*layers, height=_HEIGHT)
 
 
@@ -73,14 +75,19 @@ def _histograms(most: int) -> Spec:
     scale = {"type": "log", "domain": [0.5, max(10, most)], "nice": False}
     ticks = {"values": [10**power for power in range(len(str(most)))], "format": "~s"}
     layers = [
-        mark(
+        _layer(
+            side,
             "rect",
             {
-                "x": quantity("low", title="value", scale={"zero": False}, axis={"format": "~g", "grid": False}),
+                "x": quantity(
+                    "low",
+                    title="value",
+                    scale={"zero": False},
+                    axis={"labelExpr": "format(datum.value, '.6~g')", "grid": False},
+                ),
                 "x2": {"field": "high"},
                 "y": quantity(side, title="count", scale=scale, axis=ticks),
                 "y2": {"datum": 0.5},
-                "color": _colour(side),
                 "tooltip": tooltip,
             },
             f"datum.panel == 'values' && datum.{side} > 0",
@@ -91,5 +98,7 @@ def _histograms(most: int) -> Spec:
     return canvas(*layers, height=_HEIGHT)
 
 
-def _colour(series: str) -> Spec:
-    return {"datum": series, "scale": colours("series", _SERIES)["scale"], "title": None}
+def _layer(series: str, kind: str, encoding: Spec, where: str, **style: object) -> Spec:
+    layer = mark(kind, encoding | {"color": colours("series", _SERIES)}, where, **style)
+    layer["transform"].append({"calculate": repr(series), "as": "series"})
+    return layer

@@ -32,17 +32,26 @@ def causes_of(values: PairValues, shape: tuple[int, ...], tally: Tally, ranges: 
     with np.errstate(all="ignore"):
         found = (
             next(filter(None, each), None)
-            for each in (_nonfinite(tally, ranges), _finite(values, shape, tally, ranges))
+            for each in (_nonfinite(values, tally, ranges), _finite(values, shape, tally, ranges))
         )
         return [cause for cause in found if cause]
 
 
-def _nonfinite(tally: Tally, ranges: tuple[Range, Range]) -> Iterator[Cause]:
-    if tally.overflows > _EXPLAINED * tally.infinities and max(-ranges[1][0], ranges[1][1]) <= _FLOAT16_MAX:
+def _nonfinite(values: PairValues, tally: Tally, ranges: tuple[Range, Range]) -> Iterator[Cause]:
+    largest = max(-ranges[1][0], ranges[1][1])
+    if tally.overflows > _EXPLAINED * tally.infinities and largest <= _FLOAT16_MAX:
         yield Cause(
             "float16_overflow",
             f"Float16 overflows: the target has {plural(tally.overflows, 'infinite value')} where the reference "
             f"reaches float16's limit of 65,504. The reference goes up to {figure(max(map(abs, ranges[0])))}.",
+        )
+    if tally.infinities and 0 < largest <= tally.least_infinite:
+        is_half = values.row["target_dtype"] == "float16"
+        yield Cause(
+            "float16_overflow" if is_half else "overflow",
+            f"{'Float16' if is_half else 'A value'} overflows before the result is stored: the target has "
+            f"{plural(tally.infinities, 'infinite value')}, just where the reference is largest "
+            f"({figure(tally.least_infinite)} or more in size). It is finite up to {figure(largest)}.",
         )
     for sums in tally.axes:
         (bad, *more), name = np.flatnonzero(sums.nonfinite) if tally.nonfinite else [0], sums.axis.name

@@ -5,7 +5,7 @@ from itertools import permutations
 
 import numpy as np
 
-from tracemill.analysis.compare.layout import Shape
+from tracemill.analysis.compare.layout import Shape, fits
 from tracemill.analysis.inspection.result import Cause
 from tracemill.analysis.inspection.tally import AxisSums, Stream, gathered
 from tracemill.lake.values import Array
@@ -34,6 +34,8 @@ def axis_order(references: Stream, targets: Stream, shape: Shape, target_shape: 
     best = int(left.argmin())
     # By the median too, since an outlier channel alone could carry the mean.
     is_close = np.median(np.abs(errors[best])) <= 0.2 * np.median(np.abs(reference - np.median(reference)))
+    if not best and fits(shape, target_shape):
+        return None
     if not (is_close and left[best] < _LEFT * min(np.var(reference), left[0] if best else np.inf)):
         return None
     fit = "exactly" if not left[best] else f"at {10 * np.log10(np.mean(reference**2) / left[best]):.1f} dB"

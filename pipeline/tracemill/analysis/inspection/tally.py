@@ -65,6 +65,8 @@ class Tally:
     # Infinities in the target alone, and those where the reference is too large for float16.
     infinities: int = 0
     overflows: int = 0
+    # The smallest reference value that became infinite; negative if its sign changed.
+    least_infinite: float = math.inf
     # The size of the error, the flat index, and the two values.
     worst: list[tuple[float, int, float, float]] = field(default_factory=list)
 
@@ -105,7 +107,9 @@ def _add_nonfinite(tally: Tally, flat: Array, reference: Array, target: Array) -
     is_new = np.isinf(target) & np.isfinite(reference)
     tally.nonfinite += len(flat)
     tally.infinities += int(np.count_nonzero(is_new))
-    tally.overflows += int(np.count_nonzero(is_new & (reference * np.sign(target) > _NEAR_OVERFLOW)))
+    sizes = reference[is_new] * np.sign(target[is_new])
+    tally.overflows += int(np.count_nonzero(sizes > _NEAR_OVERFLOW))
+    tally.least_infinite = float(sizes.min(initial=tally.least_infinite))
     for sums in tally.axes:
         sums.nonfinite += np.bincount(sums.bins(flat), minlength=len(sums.nonfinite))
     _keep_worst(tally, np.full(len(flat), np.inf), flat, reference, target)
