@@ -21,7 +21,8 @@ class Axis:
     stride: int
 
     def indices(self, flat: Array) -> Array:
-        return flat // self.stride % self.size
+        indices: Array = flat // self.stride % self.size
+        return indices
 
 
 def axes_of(shape: Shape, name: str) -> list[Axis]:

@@ -14,6 +14,8 @@ _SAMPLE_VALUES = 2048
 _MOST_AXES = 5
 # Fewer values could match by chance.
 _FEWEST_VALUES = 6
+# Fewer will do where the matches also close into a cycle, as chance ones do not.
+_FEWEST_SWAPPED = 3
 # The right order leaves at most this share of the error.
 _LEFT = 0.02
 _MOST_TRIED = 128
@@ -55,7 +57,7 @@ def index_order(references: Stream, targets: Stream, sums: AxisSums, count: int)
     """Look for each of the worst channels or rows among all the reference's."""
     axis, others = sums.axis, count // sums.axis.size
     depth = min(others, _DEPTH, _MOST_GATHERED // axis.size)
-    if sums.width > 1 or depth < _FEWEST_VALUES:
+    if sums.width > 1 or depth < _FEWEST_SWAPPED:
         return None
     outer, inner = np.divmod(np.random.default_rng(0).choice(others, depth, replace=False), axis.stride)
     tried = np.argsort(-sums.noise, kind="stable")[:_MOST_TRIED]
@@ -71,6 +73,7 @@ def index_order(references: Stream, targets: Stream, sums: AxisSums, count: int)
     moved, sources = tried[is_moved], sources[is_moved]
     # A copy leaves its source in place, and is no permutation.
     is_permutation = len(set(sources)) == len(moved) > 1 and all(sums.noise[sources] > _LEFT * sums.signal[sources])
+    is_permutation &= depth >= _FEWEST_VALUES or set(sources) == set(moved)
     if not is_permutation or sums.noise[moved].sum() < 0.9 * sums.noise[tried].sum():
         return None
     pairs = sorted(zip(moved.tolist(), sources.tolist(), strict=True))
