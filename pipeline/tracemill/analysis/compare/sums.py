@@ -74,7 +74,7 @@ def reduce_pair(
         for stored_reference, stored_target in aligned(references, targets):
             reference, target, error = buffers[:, : len(stored_reference)]
             reference[:], target[:] = stored_reference, stored_target
-            kept = None if is_plain else _set_aside(reference, target, sums)
+            kept = None if is_plain else set_aside(reference, target, sums)
             if kept is not None:
                 reference, target, error = reference[kept], target[kept], error[: len(kept)]
             if len(reference) and (worst := _add_block(reference, target, error, tolerance, sums)) is not None:
@@ -110,7 +110,7 @@ def _add_block(reference: Array, target: Array, error: Array, tolerance: Toleran
     return worst
 
 
-def _set_aside(reference: Array, target: Array, sums: Sums) -> Array | None:
+def set_aside(reference: Array, target: Array, sums: Sums) -> Array | None:
     """Count masked and non-finite positions, and return the others; None if that is all of them."""
     reference_is_finite, target_is_finite = np.isfinite(reference), np.isfinite(target)
     is_masked = (reference <= MASK_CEILING) & (target <= MASK_CEILING)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tracemill.analysis.compare.sums import BLOCK_VALUES, Sums, _set_aside, aligned
+from tracemill.analysis.compare.sums import BLOCK_VALUES, Sums, set_aside, aligned
 from tracemill.analysis.inspection.axes import Axis
 from tracemill.lake.values import Array
 
@@ -79,7 +79,7 @@ def tally_of(
     for blocks in aligned(references, targets):
         reference, target = (block.astype(np.float64) for block in blocks)
         flat = np.arange(start, start := start + len(reference))
-        if (kept := _set_aside(reference, target, Sums())) is not None:
+        if (kept := set_aside(reference, target, Sums())) is not None:
             _add_nonfinite(tally, *(np.delete(values, kept) for values in (flat, reference, target)))
             flat, reference, target = flat[kept], reference[kept], target[kept]
         error = target - reference
