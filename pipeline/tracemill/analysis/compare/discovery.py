@@ -24,6 +24,8 @@ _ALIKE_DB = 12
 _SURE_DB, _MARGIN_DB = 30, 3
 # A fault lowers the likeness of the next few pairs by at least this much.
 _HARM_DB, _NEIGHBOURS = 12, 4
+# It shows within this many pairs, though a parallel branch runs first.
+_AHEAD = 8
 _FEWEST_VALUES = 16
 # A fused tensor is at most this many times as wide as a part, as for 32 query heads and one key.
 _MOST_PARTS = 80
@@ -152,7 +154,7 @@ class _Search:
             ]
             if not all(gap):
                 continue
-            before, after = self._worst(links[:place][-_NEIGHBOURS:]), self._worst(links[place : place + _NEIGHBOURS])
+            before, after = self._worst(links[:place][-_NEIGHBOURS:]), self._worst(links[place : place + _AHEAD])
             if after < max(_ALIKE_DB, before - _HARM_DB):
                 self.links += self._in_one_gap(*gap)
             elif after >= _SURE_DB:
