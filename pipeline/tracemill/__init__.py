@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         OperatorTime,
         OpTime,
         RunSummary,
+        ServedBatch,
         TensorCounts,
         VerifiedOps,
     )
@@ -86,6 +87,7 @@ __all__ = [
     "QueryError",
     "QueryResult",
     "RunSummary",
+    "ServedBatch",
     "SourceRecord",
     "Spread",
     "Suspect",
@@ -121,6 +123,7 @@ _HOMES = {
     "analysis.runs": ("run_names",),
     "analysis.summary": (
         "CollectiveTime",
+        "ServedBatch",
         "IterationTime",
         "LoggedStatistics",
         "NpuInference",

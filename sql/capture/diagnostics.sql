@@ -21,9 +21,17 @@ FROM (
     WHERE NOT counts_agree
     GROUP BY run, source_id
     UNION ALL
-    SELECT run, source_id, 'info', 'startup_trace', 1, 'it records the capture of graphs, so findings leave it out'
+    SELECT run, source_id, 'info', 'startup_trace', 1,
+        'it records the capture of graphs, so steps and findings leave it out'
     FROM timelines
     WHERE is_start_up
+    UNION ALL
+    SELECT
+        run, source_id, 'warning', 'inferred_operators', sum(calls),
+        'these calls in its graphs are inferred from an eager run, or from a capture that fits in part'
+    FROM _operator_sums
+    WHERE is_inferred
+    GROUP BY run, source_id
     UNION ALL
     SELECT
         run, min(source_id), 'warning', 'dependency_cycle', 1,

@@ -10,5 +10,5 @@ WITH worlds AS (
 )
 SELECT run, rank, world_size
 FROM (SELECT *, unnest(range(world_size))::INTEGER AS rank FROM worlds WHERE world_size <= 1 << 22)
-ANTI JOIN timelines USING (run, rank)
+ANTI JOIN (FROM timelines WHERE NOT is_start_up) USING (run, rank)
 ORDER BY run, rank;

@@ -13,7 +13,7 @@ WITH launched AS (
         bool_or(name IN (SELECT name FROM stg_kernel_names WHERE is_tf32)) AS is_tf32,
         bool_or(kind = 'copy' AND direction IS DISTINCT FROM 'DtoD') AS leaves_device
     FROM device_work SEMI JOIN stg_operator_costs USING (source_id, signature)
-    GROUP BY source_id, operator_id, signature
+    GROUP BY source_id, coalesce(operator_id::UBIGINT, call_id), signature
 ),
 calls AS (
     SELECT * FROM launched

@@ -19,6 +19,11 @@
 -- is_cold      As in iterations.
 -- last_id      The event_id of the device work of its own that ended last.
 -- last_ns      When that ended.
+-- batch        As in iterations.
+-- requests     As in serving_steps.
+-- prefill_tokens  As in serving_steps.
+-- decode_tokens   As in serving_steps.
+-- context_tokens  As in serving_steps.
 -- @stored: source
 -- @needs: stg_step_markers
 CREATE VIEW steps AS
@@ -85,7 +90,7 @@ SELECT
     END AS period_ns,
     is_serving AND start_ns < earlier_finish_ns AS runs_ahead,
     coalesce(looks_empty, false) AS is_stub,
-    is_cold, last_id, last_ns
+    is_cold, last_id, last_ns, batch, requests, prefill_tokens, decode_tokens, context_tokens
 FROM timed
 JOIN stg_traces USING (source_id)
 JOIN stg_threads USING (source_id, thread_key);

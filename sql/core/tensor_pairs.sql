@@ -40,15 +40,15 @@
 -- step                   As in op_precision.
 -- rank                   As in op_precision.
 -- call                   As in op_precision.
+-- has_scale              Whether a dump states that step.
+-- reference_peak         Its largest magnitude.
 -- target_dtype           The target's dtype.
 -- shape                  The shape in which they were compared.
+-- step_size              The step of the grid on which one side's values lie, from its scale or their spacing.
 -- is_discrete            Whether they hold indices or flags.
 -- is_mask_lost           Whether the target has ordinary values where the reference masks with infinity.
--- op_kind                op without its block's number.
--- step_size              The step of the grid on which one side's values lie, from its scale or their spacing.
--- has_scale              Whether a dump states that step.
 -- reference_rms          The root mean square of the reference.
--- reference_peak         Its largest magnitude.
+-- op_kind                op without its block's number.
 -- is_order_guessed       Whether seq comes from the numbers in the names.
 -- seq                    As in op_precision.
 -- sqnr_db                As in op_precision.

@@ -6,7 +6,7 @@
 --               host_bound, stall, pageable_copies, exposed_copies, slow_matmul, float32_matmul, unfused_kernels,
 --               exposed_communication, straggler, uneven_ranks, unbalanced_pipeline, dominant_op. Capture problems:
 --               precision, lost_data, lost_launches, lost_kernels, missing_ranks, unclassified_kernels, unknown_tracks,
---               clashing_ranks, unexplained_time, dependency_cycle.
+--               clashing_ranks, unexplained_time, dependency_cycle, unknown_graphs.
 -- effect        The share of the run's time that it affects, from 0 to 1. It is 1 for a numerical fault, and NULL for a
 --               capture problem.
 -- finding       The claim, the saving, the evidence and the remedy, as one text.

@@ -1,7 +1,7 @@
 -- One row per comparison, with the precision assumed for its run: the one that the user gave, or else the coarsest that
 -- a quarter of its tensors (and at least two) have. A single coarse tensor in a high-precision run counts as a fault,
--- unless the dump itself says that it was quantised. Where a capture or a graph names the quantisers, each tensor has its
--- own precision, and this is that of the rest.
+-- unless the dump itself says that it was quantised. Where a capture or a graph names the quantisers, each tensor has
+-- its own precision, and this is that of the rest.
 CREATE VIEW _comparison_precisions AS
 WITH judged AS (
     SELECT

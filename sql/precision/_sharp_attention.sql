@@ -20,7 +20,8 @@ sides AS (
         unnest([reference_tensor_id, target_tensor_id]) AS tensor_id
     FROM tensor_pairs
 )
-SELECT comparison_id, pair_id, 20 * log10(greatest(min(product), 1) / threshold.usual_attention_product()) AS amplified_db
+SELECT comparison_id, pair_id, 20 * log10(greatest(min(product), 1) / threshold.usual_attention_product())
+    AS amplified_db
 FROM sides JOIN fed USING (source_id, tensor_id)
 GROUP BY ALL
 HAVING min(product) > threshold.usual_attention_product();

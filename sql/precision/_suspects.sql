@@ -16,7 +16,8 @@ WITH evidence AS (
         )) AS new_offset,
         -- One token's error is often a gain by chance: a norm or a softmax scales all its channels alike.
         pattern
-            * if(pairs.cause = 'curve' AND finite_count <= threshold.few_rows() * shape[-1], threshold.offset_weight(), 1)
+            * if(pairs.cause = 'curve' AND finite_count <= threshold.few_rows() * shape[-1], threshold.offset_weight(),
+                1)
             - if(own_grid_db IS NULL, 0, pow(10, least(judged_db - own_grid_db, 0) / 10)) AS own_pattern,
         if(has_baseline, 0, threshold.peer_weight() * least(greatest(peers_db - judged_db, 0), threshold.fault_db()))
             AS peer_db

@@ -18,8 +18,10 @@
 --                   with the same ops.
 -- unmatched_mapping  The entries of the mapping that matched no tensors.
 -- is_precision_assumed  Whether the precision was guessed from the errors themselves, since no record, dtype or spacing
---                       of the values shows it. A fault that looks like it would go undetected, so no gate passes on it.
--- output_kl       The KL divergence of the last logits, in nats per position, over all steps and ranks; NULL without any.
+--                       of the values shows it. A fault that looks like it would go undetected, so no gate passes on
+--                       it.
+-- output_kl       The KL divergence of the last logits, in nats per position, over all steps and ranks; NULL without
+--                 any.
 -- top1_agreement  The share of those positions at which both runs have the same likeliest class.
 -- @stored: comparison
 CREATE VIEW comparisons AS
@@ -46,7 +48,8 @@ outputs AS (
 ),
 logits AS (
     SELECT
-        comparison_id, sum(sum_kl) / sum(logit_rows) AS output_kl, sum(agreeing_rows) / sum(logit_rows) AS top1_agreement
+        comparison_id, sum(sum_kl) / sum(logit_rows) AS output_kl,
+        sum(agreeing_rows) / sum(logit_rows) AS top1_agreement
     FROM pairs
     WHERE logit_rows > 0 AND NOT regexp_matches(op, 'router|gate')
     GROUP BY comparison_id, op

@@ -39,7 +39,8 @@
 --                       figures describe their total. NULL for a whole tensor.
 -- has_wrong_layout      Whether it was compared, but matches only if the target's channels are read in the other
 --                       layout.
--- kl                    For logits, the KL divergence of the target's softmax from the reference's, in nats per position.
+-- kl                    For logits, the KL divergence of the target's softmax from the reference's, in nats per
+--                       position.
 -- top1_agreement        For logits, the share of positions at which both have the same likeliest class.
 CREATE VIEW op_precision AS
 SELECT

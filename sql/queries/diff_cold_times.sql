@@ -7,4 +7,4 @@ WITH cold AS (
     WHERE is_cold
     GROUP BY run, place, op, steps
 )
-FROM cold UNION ALL FROM step_op_times ANTI JOIN cold USING (run, place);
+FROM cold UNION ALL BY NAME FROM step_op_times ANTI JOIN cold USING (run, place);

@@ -1,6 +1,9 @@
 -- How the time per step on the critical path of the whole job changed, by place and op. An op has a rank if most of its
 -- time is there, in the run where it takes longer. There are no rows unless both runs' ranks wait for each other.
-WITH counted AS (FROM _advised_steps WHERE run IN ($1, $2) AND marker = $3),
+WITH counted AS (
+    FROM _advised_steps SEMI JOIN (FROM steps WHERE batch IS NOT DISTINCT FROM $4) USING (source_id, step_id)
+    WHERE run IN ($1, $2) AND marker = $3
+),
 by_rank AS (
     SELECT
         path.run, rank, if(work.event_id IS NOT NULL OR path.kind IN ('gap', 'unknown'), 'device', 'host') AS place,

@@ -2,8 +2,10 @@
 WITH ops AS MATERIALIZED (
     SELECT * FROM {times} WHERE run IN ({base}, {new})
     -- Of several kinds of step, such as prefill and decode: the one that is compared, else the most frequent.
-    QUALIFY marker IS NULL OR marker = arg_max(marker, (marker IS NOT DISTINCT FROM {marker}, steps, marker))
-        OVER (PARTITION BY run)
+    QUALIFY marker IS NULL OR (marker, batch) IS NOT DISTINCT FROM arg_max(
+        (marker, batch), ((marker, batch) IS NOT DISTINCT FROM ({marker}, {batch}), marker IS NOT NULL, steps, marker,
+            batch)
+    ) OVER (PARTITION BY run)
 ),
 sides AS (
     SELECT

@@ -18,7 +18,7 @@ named AS MATERIALIZED (
     FROM work
     WHERE (is_inside AND kind <> 'communication') OR regexp_matches(name, {pattern})
         OR regexp_matches(family, {pattern})
-        OR regexp_matches(operator, {pattern})
+        OR regexp_matches(operator, {pattern}) OR (is_replayed AND regexp_matches(module, {pattern}))
 ),
 changes AS (
     SELECT source_id, thread_id, start_ns, end_ns FROM matched

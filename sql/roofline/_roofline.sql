@@ -14,7 +14,7 @@ WITH sums AS (
         GROUP BY ALL
     )
     JOIN _signatures USING (source_id, signature)
-    JOIN (SELECT run, source_id FROM timelines) USING (source_id)
+    JOIN (SELECT run, source_id FROM timelines WHERE NOT is_start_up) USING (source_id)
     GROUP BY ALL
 ),
 rates AS (

@@ -1,5 +1,6 @@
 -- One row per step that launched compute kernels, with the FLOPs of its matrix products, convolutions and attention.
--- The figures are lower bounds: kernels without recorded shapes, as in a CUDA graph or compiled code, add no FLOPs.
+-- The figures are lower bounds: kernels without recorded shapes, as in an unmatched graph or compiled code, add no
+-- FLOPs.
 --
 -- run             The run's name.
 -- source_id       Joins to sources.

@@ -73,7 +73,8 @@ scored AS (
             AS sudden_fall,
         CASE WHEN can_collapse AND step > previous_step THEN greatest(
             sudden_fall,
-            CASE WHEN NOT is_gradient THEN (past.low - level - past_drift / drift_power) / (fall_limit + 2 * past.jitter) END
+            CASE WHEN NOT is_gradient
+                THEN (past.low - level - past_drift / drift_power) / (fall_limit + 2 * past.jitter) END
         ) END AS fall,
         -- From the first sample on, an infinity is a mask, and a NaN std is that of a mask or of one element.
         is_nonfinite AND coalesce(

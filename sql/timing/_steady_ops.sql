@@ -9,7 +9,7 @@ FROM (
         run, place, op, min(op_type) AS op_type, min(module) AS module,
         sum(COLUMNS('^(calls|total_ns|self_ns)$'))::BIGINT
     FROM _op_sums JOIN timelines USING (run, source_id)
-    WHERE is_ranked AND (is_steady OR place = 'host')
+    WHERE is_ranked AND (is_steady OR place = 'host') AND NOT is_start_up
         AND (NOT is_cold OR run IN (SELECT run FROM _compared_steps WHERE is_cold))
     GROUP BY run, place, op
     UNION ALL BY NAME SELECT * FROM _profiled_ops WHERE selection = 'usual'

@@ -3,7 +3,8 @@
 CREATE VIEW _step_operator_times AS
 WITH by_step AS (
     SELECT
-        run, marker, by_shape, concat_ws(' ', coalesce(common_operator, op), if(by_shape, shapes, NULL)) AS label,
+        run, marker, batch, by_shape, concat_ws(' ', coalesce(common_operator, op), if(by_shape, shapes, NULL))
+            AS label,
         steps,
         sum(calls) / copies AS calls, sum(ns) / copies AS ns, bool_or(is_operator) AS is_operator,
         bool_or(shapes IS NOT NULL) AS has_shapes
@@ -11,14 +12,14 @@ WITH by_step AS (
     JOIN _compared_steps USING (run, source_id, step_id)
     LEFT JOIN _signatures USING (source_id, signature)
     CROSS JOIN (VALUES (false), (true)) AS groupings(by_shape)
-    GROUP BY run, marker, by_shape, label, step, steps, copies
+    GROUP BY run, marker, batch, by_shape, label, step, steps, copies
 )
 SELECT
     run, 'device' AS place, label AS op, steps,
     sum(calls) / steps AS calls_per_step,
     sum(ns) / steps AS mean_ns,
     CASE WHEN steps > 1 THEN sqrt(greatest(sum(ns * ns) - sum(ns) * sum(ns) / steps, 0) / (steps - 1)) END AS stddev_ns,
-    NULL::DOUBLE AS mean_cycles, marker, by_shape, bool_or(is_operator) AS is_operator,
+    NULL::DOUBLE AS mean_cycles, marker, batch, by_shape, bool_or(is_operator) AS is_operator,
     bool_or(has_shapes) AS has_shapes
 FROM by_step
-GROUP BY run, marker, by_shape, label, steps;
+GROUP BY run, marker, batch, by_shape, label, steps;

@@ -1,5 +1,5 @@
--- One row per run and kind of step marker, over all ranks. Stubs are left out of every time except mean_host_ns, and so
--- are cold inferences if there are warm ones.
+-- One row per run, kind of step marker and a server's batch, over all ranks. Stubs are left out of every time except
+-- mean_host_ns, and so are cold inferences if there are warm ones.
 --
 -- run               The run's name.
 -- marker            As in iterations.
@@ -23,6 +23,7 @@
 -- mean_ns           The mean of iterations.time_ns. With gradient accumulation, only the mean includes the optimizer's
 --                   step, which runs too seldom to move the median.
 -- typical_steps     The number of steps without stubs, and without cold inferences if there are warm ones.
+-- batch             As in iterations.
 CREATE VIEW iteration_summary AS
 WITH listed AS (
     SELECT *, NOT is_stub AND (NOT is_cold OR bool_and(is_cold) OVER (PARTITION BY run, marker)) AS is_typical
@@ -47,7 +48,8 @@ SELECT
     median(e2e_ns) FILTER (is_typical) AS median_e2e_ns,
     median(period_ns) FILTER (is_typical) AS median_period_ns,
     avg(time_ns) AS mean_ns,
-    count(*) FILTER (is_typical) AS typical_steps
+    count(*) FILTER (is_typical) AS typical_steps,
+    batch
 FROM listed
-GROUP BY run, marker
-ORDER BY run, marker;
+GROUP BY run, marker, batch
+ORDER BY run, marker, iterations DESC, batch;

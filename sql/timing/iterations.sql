@@ -24,24 +24,27 @@
 --              time". A host that runs ahead of its device makes host_ns too short and e2e_ns too long.
 -- time_ns      The step time on that basis, which every headline figure uses. NULL for a stub, and for a cold inference
 --              if there are warm ones.
+-- batch        A server's batch, as "32 requests" or "2 requests, 4,096 tokens". Steps of different batches are never
+--              pooled. NULL for other steps.
 -- @stored: run
 CREATE VIEW iterations AS
 WITH listed AS (
     SELECT
-        run, source_id, rank, marker, is_training, step, start_ns, host_ns, device_ns, e2e_ns, period_ns,
+        run, source_id, rank, marker, is_training, step, start_ns, host_ns, device_ns, e2e_ns, period_ns, batch,
         coalesce(is_stub, false) AS is_stub,
         coalesce(is_cold, false) AS is_cold,
         is_training OR coalesce(bool_or(runs_ahead) OVER (PARTITION BY run, marker), false) AS is_pipelined
-    FROM (FROM steps UNION ALL BY NAME FROM _inferences)
+    FROM (FROM steps ANTI JOIN (FROM timelines WHERE is_start_up) USING (source_id) UNION ALL BY NAME FROM _inferences)
 )
 SELECT
-    *,
+    * EXCLUDE (batch),
     if(bool_or(is_pipelined AND period_ns IS NOT NULL AND NOT is_stub) OVER kind, 'period', 'end-to-end time') AS basis,
     CASE
         WHEN is_stub OR (is_cold AND bool_or(NOT is_cold AND e2e_ns IS NOT NULL) OVER kind) THEN NULL
         WHEN basis = 'period' THEN period_ns
         ELSE e2e_ns
-    END AS time_ns
+    END AS time_ns,
+    batch
 FROM listed
-WINDOW kind AS (PARTITION BY run, marker)
+WINDOW kind AS (PARTITION BY run, marker, batch)
 ORDER BY run, rank, source_id, marker, step;

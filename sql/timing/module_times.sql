@@ -20,7 +20,7 @@ WITH ranges AS MATERIALIZED (
         coalesce(start_ns >= max(end_ns) OVER (PARTITION BY thread_id, tid
             ORDER BY start_ns, end_ns DESC, event_id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING), true)
                 AS is_outermost
-    FROM _module_ranges
+    FROM _module_ranges ANTI JOIN (FROM timelines WHERE is_start_up) USING (source_id)
 ),
 -- A running total on each thread turns the work launched inside a range into a difference.
 launched AS MATERIALIZED (

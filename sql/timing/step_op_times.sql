@@ -1,4 +1,4 @@
--- One row per run, kind of step, place and op, with its self time per step and rank, so that captures of different
+-- One row per run, kind of step, batch, place and op, with its self time per step and rank, so that captures of any
 -- lengths can be compared. Work outside the steps is left out, and so are stubs. A trace with no steps counts as one
 -- step. Cold inferences are left out as in top_ops.
 --
@@ -12,6 +12,7 @@
 --                 sums.
 -- mean_cycles     Its mean cycles per inference, on an NPU.
 -- marker          As in iterations, which keeps prefill and decode apart; NULL for a trace without steps, and for NPUs.
+-- batch           As in iterations.
 CREATE VIEW step_op_times AS
 -- An ASOF join would sort every span. Each step is listed under the stretches of time that it touches instead.
 WITH windows AS MATERIALIZED (
@@ -39,17 +40,17 @@ spent AS (
     SELECT run, source_id, coalesce(step_id, -1), 'device', name, count(*), sum(own_ns) FROM device_work GROUP BY ALL
 ),
 by_step AS (
-    SELECT run, marker, place, op, steps, sum(calls) / copies AS calls, sum(ns) / copies AS ns
+    SELECT run, marker, batch, place, op, steps, sum(calls) / copies AS calls, sum(ns) / copies AS ns
     FROM spent JOIN _compared_steps USING (run, source_id, step_id)
-    GROUP BY run, marker, place, op, step, steps, copies
+    GROUP BY run, marker, batch, place, op, step, steps, copies
 )
 SELECT
     run, place, op, steps,
     sum(calls) / steps AS calls_per_step,
     sum(ns) / steps AS mean_ns,
     CASE WHEN steps > 1 THEN sqrt(greatest(sum(ns * ns) - sum(ns) * sum(ns) / steps, 0) / (steps - 1)) END AS stddev_ns,
-    NULL::DOUBLE AS mean_cycles, marker
+    NULL::DOUBLE AS mean_cycles, marker, batch
 FROM by_step
-GROUP BY run, marker, place, op, steps
-UNION ALL
+GROUP BY run, marker, batch, place, op, steps
+UNION ALL BY NAME
 SELECT * EXCLUDE (selection, is_cold) FROM _profiled_steps WHERE selection = 'usual';

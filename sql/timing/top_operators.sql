@@ -1,5 +1,5 @@
 -- One row per run, operator and input shapes, with the device work that it launched, filtered as in top_ops.
--- Communication, the kernels of a CUDA graph and work with no operator have one row per kernel name instead. The
+-- Communication, unmatched kernels of a graph and work with no operator have one row per kernel name instead. The
 -- terminal summary ranks ops by this view.
 --
 -- run           The run's name.

@@ -12,7 +12,7 @@ def served(names, prefill_us, decode_us, runs_ahead=False):
     for n, dur in enumerate([prefill_us, *[decode_us] * 4], 1):
         at = 990 + 10 * n if runs_ahead else free + 30
         start = max(free, at + 2)
-        events += [span(names[n > 1].format(n), at, 5, "user_annotation"), launch(n, at + 1)]
+        events += [span(names[n > 1].format(4), at, 5, "user_annotation"), launch(n, at + 1)]
         events.append(kernel("gemm", start, dur, n))
         free = start + dur
     return events

@@ -13,7 +13,7 @@ from tracemill.lake.scope import KEYS
 from tracemill.lake.script import MANIFEST_RELATIONS
 
 MODELS = packaged_models()
-TOPICS = ["timing", "device", "bandwidth", "ranks", "critical_path", "roofline", "statistics", "precision"]
+TOPICS = ["timing", "serving", "device", "bandwidth", "ranks", "critical_path", "roofline", "statistics", "precision"]
 LAYERS = ["staging", "core", *TOPICS, "advice", "capture", "findings"]
 FORMATS = {folder.name for folder in (SQL_FOLDER / "staging").iterdir()}
 # These raw relations have one form for every format.
@@ -73,7 +73,7 @@ def test_the_librarys_queries_read_no_staging(path):
 
 
 def test_every_model_and_threshold_is_used_and_every_threshold_has_a_reason():
-    read = {name for model in MODELS.values() for name in model.reads}
+    read = {name for model in MODELS.values() for name in (*model.reads, *model.settings.get("needs", "").split(", "))}
     package = Path(__file__).parents[2] / "pipeline"
     texts = " ".join(
         path.read_text("utf-8") for path in (*SQL_FOLDER.glob("queries/*"), *package.rglob("analysis/*.py"))

@@ -15,6 +15,8 @@ _MOST_RANKS = 1 << 22
 
 # An op that explains less of a change than this is not named as its cause.
 _LEAST_EXPLAINED = 0.25
+# Among the many batches of a server, one with fewer steps would be the slowest by chance.
+_FEWEST_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class IterationChange:
     is_cold: bool = False
     # The medians are the runs' `iteration_ns`. If not, those are missing or of different kinds.
     is_headline: bool = True
+    # A server's batch, which both runs' steps have.
+    batch: str | None = None
 
     @property
     def slowdown_percent(self) -> float:
@@ -63,7 +67,9 @@ class IterationChange:
             verdict += "; one sample cannot tell that from noise"
         elif percent and self.is_within_spread:
             verdict += ", which is within the spread between steps"
-        lines = [f"Iteration ({self.marker}, median {self.measure}): {verdict}."] + [
+        lines = [
+            f"Iteration ({', '.join(filter(None, (self.marker, self.batch)))}, median {self.measure}): {verdict}."
+        ] + [
             f"  {label} {shown(side.median)}; p10 to p90 {shown(side.p10)} to {shown(side.p90)}, "
             f"over {plural(side.count, 'sample')}"
             for label, side in (("base:", self.base), ("new: ", self.new))
@@ -138,12 +144,19 @@ def diff(database: Database, base: str, new: str) -> Diff:
         changes = _iteration_changes(database, base, new)
         iteration = changes[0] if changes else None
         markers = {run: _markers(database, run) for run in (base, new)} if iteration is None else {}
-        problem = "; ".join(
-            f"'{run}' has steps marked by {', '.join(found)}" if found else f"'{run}' has no marked steps"
-            for run, found in markers.items()
+        shared = set.intersection(*map(set, markers.values())) if markers else set()
+        other_load = f"no step of theirs is of the same kind, batch size and context ({', '.join(sorted(shared))})"
+        problem = (
+            other_load
+            if shared & _served(database, new).keys()
+            else "; ".join(
+                f"'{run}' has steps marked by {', '.join(found)}" if found else f"'{run}' has no marked steps"
+                for run, found in markers.items()
+            )
         )
         # One step is not to be held against a whole trace.
-        ops = [] if len(set(map(bool, markers.values()))) > 1 else database.rows(ops_sql(base, new, iteration))
+        is_unlike = len(set(map(bool, markers.values()))) > 1 or problem == other_load
+        ops = [] if is_unlike else database.rows(ops_sql(base, new, iteration))
         # A run that has warm inferences has operators for those alone.
         is_cold_stand_in = iteration is not None and iteration.is_cold and not iteration.is_headline
         operators = database.rows(operators_sql(base, new, iteration)) if ops and not is_cold_stand_in else []
@@ -151,7 +164,15 @@ def diff(database: Database, base: str, new: str) -> Diff:
         bandwidth = database.rows(query("diff_bandwidth"), base, new)
         gaps = [gap for run in dict.fromkeys((base, new)) for gap in source_gaps(database.manifest, run)]
         gaps += _step_gaps(database, base, new, iteration) if iteration and iteration.unit == "ns" else ()
+        served, compared = _served(database, new), {change.marker for change in changes}
+        if iteration and sum(served[marker] for marker in served.keys() - compared) > sum(served.values()) / 2:
+            gaps.append(f"most of the time of '{new}' is in steps of a kind or batch size that '{base}' does not have")
         return Diff(base, new, iteration, problem or None, changes[1:], bandwidth, ops, operators, main, gaps)
+
+
+def _served(database: Database, run: str) -> dict[str, float]:
+    rows = database.rows("SELECT marker, sum(time_share) AS share FROM serving_summary WHERE run = ? GROUP BY ALL", run)
+    return {row["marker"]: row["share"] or 0 for row in rows}
 
 
 def _step_gaps(database: Database, base: str, new: str, iteration: IterationChange) -> Iterator[str]:
@@ -199,7 +220,8 @@ def operators_sql(base: str, new: str, iteration: IterationChange | None, by_sha
 
 def _side_by_side(times: str, base: str, new: str, iteration: IterationChange | None) -> str:
     marker = sql_text(iteration.marker) if iteration else "NULL"
-    return query("diff_ops", times=times, base=sql_text(base), new=sql_text(new), marker=marker)
+    batch = sql_text(iteration.batch) if iteration and iteration.batch else "NULL"
+    return query("diff_ops", times=times, base=sql_text(base), new=sql_text(new), marker=marker, batch=batch)
 
 
 def _main_change(
@@ -208,11 +230,11 @@ def _main_change(
     """Across ranks, the job's path tells a cause from the waiting that it causes."""
     if not iteration.is_headline or iteration.is_within_spread:
         return None
-    on_path = database.rows(query("diff_job_paths"), base, new, iteration.marker)
+    on_path = database.rows(query("diff_job_paths"), base, new, iteration.marker, iteration.batch)
     places = ("host", "device")
     if on_path:
         changes = {place: sum(op["change_ns"] for op in on_path if op["place"] == place) for place in places}
-    elif len(paths := database.rows(query("diff_path_times"), base, new, iteration.marker)) == 2:
+    elif len(paths := database.rows(query("diff_path_times"), base, new, iteration.marker, iteration.batch)) == 2:
         changes = {place: sum(row[place] * (1 if row["run"] == new else -1) for row in paths) for place in places}
     else:
         return None
@@ -255,16 +277,27 @@ def _markers(database: Database, run: str) -> list[str]:
 
 
 def _iteration_changes(database: Database, base: str, new: str) -> list[IterationChange]:
-    """One for each marker that both runs have, by the best measure that it allows; the greatest slowdown first."""
+    """One for each marker and batch that both have, by the best measure that it allows; the greatest slowdown first."""
     rows = database.rows(query("diff_measures"), base, new)
-    spreads: defaultdict[tuple[int, str, str, str, bool], dict[str, Spread]] = defaultdict(dict)
+    spreads: defaultdict[tuple[int, str, str, str | None, str, bool], dict[str, Spread]] = defaultdict(dict)
     for row in rows:
-        kind = row["place"], row["unit"], row["marker"], row["measure"], row["is_cold"]
+        kind = row["place"], row["unit"], row["marker"], row["batch"], row["measure"], row["is_cold"]
         spreads[kind][row["run"]] = Spread(row["count"], *row["quantiles"])
-    changes: dict[str, IterationChange] = {}
-    for (place, unit, marker, measure, is_cold), sides in spreads.items():
+    changes: defaultdict[str, dict[str | None, IterationChange]] = defaultdict(dict)
+    for (place, unit, marker, batch, measure, is_cold), sides in spreads.items():
         label = f"cold {measure}" if is_cold else measure
         # Cycles only stand in for a time, which also shows a change of clock.
-        if sides.keys() == {base, new} and marker not in changes and (unit == "ns" or not changes):
-            changes[marker] = IterationChange(marker, label, unit, sides[base], sides[new], is_cold, place == 0)
-    return sorted(changes.values(), key=lambda change: -change.slowdown_percent)
+        if sides.keys() == {base, new} and (unit == "ns" or not changes):
+            change = IterationChange(marker, label, unit, sides[base], sides[new], is_cold, place == 0, batch)
+            changes[marker].setdefault(batch, change)
+
+    def samples(change: IterationChange) -> int:
+        return min(change.base.count, change.new.count)
+
+    kept = [
+        change
+        for own in changes.values()
+        for change in [each for each in own.values() if samples(each) >= _FEWEST_STEPS]
+        or [max(own.values(), key=samples)]
+    ]
+    return sorted(kept, key=lambda change: -change.slowdown_percent)

@@ -7,6 +7,7 @@ from tracemill.analysis.records import Record, columns_of, records_by_run
 from tracemill.display.units import duration, plural
 from tracemill.lake.database import Database
 
+MOST_BATCHES = 3
 MOST_COLLECTIVES = 3
 MOST_INFERENCES = 3
 MOST_OPS = 5
@@ -28,6 +29,12 @@ class IterationTime:
     mean_ns: float | None
     median_host_ns: float | None
     median_device_ns: float | None
+    batch: str | None = None
+
+    @property
+    def kind(self) -> str:
+        """The marker, with a server's batch."""
+        return ", ".join(filter(None, (self.marker, self.batch)))
 
     def describe(self) -> str:
         """The iteration time and how it was measured, as text."""
@@ -37,6 +44,21 @@ class IterationTime:
         ranks = f" in all, on {self.ranks:,} ranks" if self.ranks > 1 else ""
         mean = f"; mean {duration(self.mean_ns)}" if self.min_ns != self.max_ns else ""
         return f"{duration(self.iteration_ns)}, the {self.basis} of {steps}{ranks}{mean}"
+
+
+@dataclass(frozen=True)
+class ServedBatch:
+    """A row of `serving_summary`."""
+
+    marker: str
+    requests: int | None
+    tokens: int | None
+    steps: int
+    step_ns: float | None
+    token_ns: float | None
+    tokens_per_s: float | None
+    padding_share: float | None
+    time_share: float | None
 
 
 @dataclass(frozen=True)
@@ -132,7 +154,7 @@ class RunSummary:
     size_bytes: int
     ranks: int
     has_timeline: bool
-    # One for each kind of step.
+    # One for each kind of step; for a server, for the few batches of each kind that took longest.
     iterations: list[IterationTime]
     # The few that took longest.
     collectives: list[CollectiveTime]
@@ -147,6 +169,10 @@ class RunSummary:
     operators: list[OperatorTime] = field(default_factory=list)
     # PyTorch operators launched device work, and the profiler did not record their shapes.
     lacks_shapes: bool = False
+    # The few sizes of a server's steps that took longest.
+    serving: list[ServedBatch] = field(default_factory=list)
+    # Some operators in its graphs are inferred.
+    has_inferred_operators: bool = False
 
     @property
     def lacks_step_markers(self) -> bool:
@@ -158,6 +184,10 @@ _RUNS = "SELECT run, formats, files, size_bytes, ranks, run IN (SELECT run FROM 
 _COLLECTIVES = f"""
 SELECT run, {columns_of(CollectiveTime)} FROM collective_summary WHERE run IN ?
 QUALIFY row_number() OVER (PARTITION BY run ORDER BY total_ns DESC) <= {MOST_COLLECTIVES} ORDER BY total_ns DESC"""
+_SERVING = f"""
+SELECT run, {columns_of(ServedBatch)} FROM serving_summary WHERE run IN ?
+QUALIFY row_number() OVER (PARTITION BY run ORDER BY time_share DESC, marker, tokens) <= {2 * MOST_BATCHES}
+ORDER BY marker, requests, tokens"""
 _INFERENCES = f"""
 SELECT run, {columns_of(NpuInference)} FROM npu_summary WHERE run IN ?
 QUALIFY row_number() OVER (PARTITION BY run ORDER BY source_id) <= {MOST_INFERENCES} ORDER BY source_id"""
@@ -173,6 +203,7 @@ ORDER BY share DESC, op, input_shapes"""
 _WITHOUT_SHAPES = """
 SELECT run FROM _signatures JOIN timelines USING (source_id) WHERE run IN ?
 GROUP BY run HAVING count(input_shapes) = 0"""
+_INFERRED = "SELECT DISTINCT run FROM _operator_sums WHERE run IN ? AND is_inferred"
 _TENSORS = """
 SELECT run, count(*) AS tensors, count(*) FILTER (nan_count + inf_count > 0) AS nonfinite,
     list(DISTINCT dtype ORDER BY dtype) AS dtypes
@@ -195,7 +226,9 @@ FROM op_verification WHERE run IN ? GROUP BY run"""
 
 
 def iteration_times(database: Database, runs: Collection[str]) -> dict[str, list[IterationTime]]:
-    sql = f"SELECT run, {columns_of(IterationTime)} FROM iteration_summary WHERE run IN ? ORDER BY marker"
+    sql = f"SELECT run, {columns_of(IterationTime)} FROM iteration_summary WHERE run IN ?"
+    order = "marker, mean_ns * iterations DESC, batch"
+    sql += f" QUALIFY row_number() OVER (PARTITION BY run, marker ORDER BY {order}) <= {MOST_BATCHES} ORDER BY {order}"
     return records_by_run(database, IterationTime, sql, runs)
 
 
@@ -215,7 +248,10 @@ def summaries_of(database: Database, runs: Sequence[str] | None) -> list[RunSumm
         ops, tensors = asked(OpTime, _OPS), asked(TensorCounts, _TENSORS)
         statistics, verification = asked(LoggedStatistics, _STATISTICS), asked(VerifiedOps, _VERIFICATION)
         operators = asked(OperatorTime, _OPERATORS)
+        has_batches = any(time.batch for own in iterations.values() for time in own)
+        serving = asked(ServedBatch, _SERVING) if has_batches else {}
         launching = [run for run in chosen if operators[run]]
+        inferred = {row["run"] for row in database.rows(_INFERRED, launching, runs=chosen)}
         without_shapes = {row["run"] for row in database.rows(_WITHOUT_SHAPES, launching, runs=chosen)}
     return [
         RunSummary(
@@ -229,6 +265,8 @@ def summaries_of(database: Database, runs: Sequence[str] | None) -> list[RunSumm
             verification=next(iter(verification[run]), None),
             operators=operators[run],
             lacks_shapes=run in without_shapes,
+            serving=serving.get(run, []),
+            has_inferred_operators=run in inferred,
         )
         for run in chosen
     ]

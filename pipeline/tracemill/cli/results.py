@@ -91,8 +91,12 @@ def print_findings(findings: Sequence[Finding]) -> None:
 def print_summary(summary: RunSummary) -> None:
     parts = [", ".join(summary.formats), plural(summary.files, "file"), size(summary.size_bytes)]
     say(f"{summary.run} ({', '.join(parts + ([plural(summary.ranks, 'rank')] if summary.ranks else []))})", "bold")
-    for iteration in summary.iterations:
+    # A server's table says the same, unless there is only one line.
+    for iteration in summary.iterations if len(summary.serving) < 2 else ():
         say(f"  Iteration: {_iteration(iteration)}")
+    if summary.serving:
+        say("  Steps by kind and batch size, those that took longest (serving_summary):")
+        print_rows([asdict(batch) for batch in summary.serving])
     if summary.lacks_step_markers:
         say("  Iteration: no steps are marked. Name a span with --step-marker.")
     for inference in summary.npu_inferences:
@@ -119,6 +123,8 @@ def print_summary(summary: RunSummary) -> None:
         say(f"  Top {summary.ops[0].place} ops, summed over the steady state of all ranks:")
         names = shortened_apart(op.op or "" for op in summary.ops)
         print_rows([asdict(op) | {"place": None, "op": names[op.op or ""]} for op in summary.ops])
+    if summary.has_inferred_operators:
+        say("  Operators inside graphs are inferred from an eager run, or from a capture that fits in part.")
     if summary.lacks_shapes:
         say("  No shapes were recorded. For FLOP rates and a roofline, profile with record_shapes=True.")
 
@@ -141,7 +147,7 @@ def _operators(summary: RunSummary) -> list[dict[str, object]]:
 def _iteration(time: IterationTime) -> str:
     figures = (("host", time.median_host_ns), ("device", time.median_device_ns))
     details = [f"{label} {duration(value)}" for label, value in figures if value is not None]
-    return f"{time.describe()} ({time.marker}{'; ' if details else ''}{', '.join(details)})"
+    return f"{time.describe()} ({time.kind}{'; ' if details else ''}{', '.join(details)})"
 
 
 def _collective(time: CollectiveTime) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""Build the stored tables: those of each trace, then of each run, then of each comparison.
+"""Build the stored tables: those of each lender, then of each trace, of each run and of each comparison.
 
 A batch of them is one task, which runs the models in the order of their graph and skips those that can have no rows.
 """
@@ -163,7 +163,7 @@ def _share_out(
 ) -> tuple[list[list[str]], Executor]:
     sizes = Counter[str]()
     for source, _ in scope.sources:
-        sizes[source.source_id if level == "source" else source.run] += _size_of(source)
+        sizes[source.source_id if KEYS[level] == "source_id" else source.run] += _size_of(source)
     total = sum(sizes[unit] for unit in units)
     is_small = total < 2 * SMALLEST_BATCH_BYTES or len(units) < 2
     executor = (

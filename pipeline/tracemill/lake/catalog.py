@@ -20,7 +20,7 @@ from tracemill.errors import UsageError
 from tracemill.lake.parsing import names_read, parse_tree, sql_text
 from tracemill.storage.text import decoded
 
-Level = Literal["source", "run", "comparison"]
+Level = Literal["lender", "source", "run", "comparison"]
 
 VIEWS_VARIABLE = "TRACEMILL_VIEWS"
 FINDING_PREFIX = "_finding_"

@@ -12,7 +12,12 @@ from tracemill.lake.schema.traces import TRACE_EVENTS
 from tracemill.lake.sources import visible_sources
 
 # What names a row's source, run or comparison. No run's name holds a line break.
-KEYS: dict[Level, str] = {"source": "source_id", "run": "run", "comparison": "reference_run || chr(10) || target_run"}
+KEYS: dict[Level, str] = {
+    "lender": "source_id",
+    "source": "source_id",
+    "run": "run",
+    "comparison": "reference_run || chr(10) || target_run",
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,8 @@ class Scope:
     # Each with the folder that holds its tables.
     sources: list[tuple[SourceRecord, str]] = field(default_factory=list)
     comparisons: list[ComparisonRecord] = field(default_factory=list)
+    # Where it holds only some of a run's traces, the lenders of that run.
+    given_lenders: list[tuple[SourceRecord, str]] | None = None
 
     @classmethod
     def of(cls, manifest: Manifest) -> "Scope":
@@ -45,27 +52,46 @@ class Scope:
         return dict(files)
 
     @cached_property
+    def lenders(self) -> list[tuple[SourceRecord, str]]:
+        """The traces that may say what is in another's graphs: those that capture graphs, or run eagerly."""
+        if self.given_lenders is not None:
+            return self.given_lenders
+        traces = [(source, folder) for source, folder in self.sources if TRACE_EVENTS.name in source.tables]
+        replaying = {source.run for source, _ in traces if source.properties.get("replays_graphs")}
+        return [
+            (source, folder)
+            for source, folder in traces
+            if source.properties.get("captures_graphs") or (source.run in replaying and not _may_replay(source))
+        ]
+
+    @cached_property
     def versions(self) -> dict[Level, dict[str, str]]:
         """For each trace, run and comparison, a digest of all that its stored tables are made from."""
-        members, traces = defaultdict(list), {}
+        members, traces, lenders, lent = defaultdict(list), {}, {}, defaultdict(list)
+        for source, folder in self.lenders:
+            lenders[source.source_id] = digest(source, folder)
+            lent[source.run].append(lenders[source.source_id])
+        borrowed = {run: digest(versions) for run, versions in lent.items()}
         for source, folder in self.sources:
             members[source.run].append(version := digest(source, folder))
             if TRACE_EVENTS.name in source.tables:
-                traces[source.source_id] = version
+                traces[source.source_id] = version + (borrowed.get(source.run, "") if _may_replay(source) else "")
         runs = {name: digest(name, members[name]) for name in self.runs}
         comparisons = {_unit(c): digest(c, [runs.get(run) for run in c.runs]) for c in self.comparisons}
-        return {"source": traces, "run": runs, "comparison": comparisons}
+        return {"lender": lenders, "source": traces, "run": runs, "comparison": comparisons}
 
     def only(self, level: Level, units: Collection[str]) -> "Scope":
         """What the rows of these traces, runs or comparisons are made from."""
         comparisons = [c for c in self.comparisons if level == "comparison" and _unit(c) in units]
         runs = set(units) if level == "run" else {run for comparison in comparisons for run in comparison.runs}
-        traces = set(units) if level == "source" else set()
+        traces = set(units) if KEYS[level] == "source_id" else set()
         sources = [
             (source, folder) for source, folder in self.sources if source.run in runs or source.source_id in traces
         ]
         runs.update(source.run for source, _ in sources)
-        return Scope({name: run for name, run in self.runs.items() if name in runs}, sources, comparisons)
+        borrowing = {source.run for source, _ in sources if _may_replay(source)}
+        lenders = {"lender": sources, "source": [each for each in self.lenders if each[0].run in borrowing]}.get(level)
+        return Scope({name: run for name, run in self.runs.items() if name in runs}, sources, comparisons, lenders)
 
     def without(self, runs: Collection[str]) -> "Scope":
         return Scope(
@@ -73,6 +99,10 @@ class Scope:
             [(source, folder) for source, folder in self.sources if source.run not in runs],
             [comparison for comparison in self.comparisons if not any(run in runs for run in comparison.runs)],
         )
+
+
+def _may_replay(source: SourceRecord) -> bool:
+    return source.properties.get("replays_graphs") is not False
 
 
 def _unit(comparison: ComparisonRecord) -> str:

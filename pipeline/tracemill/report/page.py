@@ -152,7 +152,7 @@ def _run_sections(database: Database, runs: list[str], known: Sequence[RunSummar
     times |= iteration_times(database, [run for run in runs if run not in times])
     for run, section in sections.items():
         for time in times.get(run, [])[:_MOST_MARKERS]:
-            section.lines.append(f"An iteration takes {time.describe()} ({time.marker}).")
+            section.lines.append(f"An iteration takes {time.describe()} ({time.kind}).")
     failed = database.rows(query("report_failed_ops"), runs, runs=runs)
     for run in {row["run"] for row in failed}:
         own = [row | {"run": None} for row in failed if row["run"] == run]

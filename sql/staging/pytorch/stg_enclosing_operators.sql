@@ -1,11 +1,12 @@
 -- One row per span directly around a launch, a sync or an allocation, with the nearest operator at or above it and that
 -- operator's inputs as written. Calls with the same signature have the same operator and inputs.
--- @needs: stg_launches, stg_sync_calls, stg_allocations
+-- @needs: stg_launches, stg_sync_calls, stg_allocations, stg_captured_calls
 CREATE VIEW stg_enclosing_operators AS
 WITH RECURSIVE wanted AS MATERIALIZED (
     SELECT source_id, parent_id FROM stg_launches
     UNION SELECT source_id, parent_id FROM stg_sync_calls
     UNION SELECT source_id, parent_id FROM stg_allocations
+    UNION SELECT source_id, parent_id FROM stg_captured_calls
 ),
 others AS MATERIALIZED (
     SELECT source_id, event_id, parent_id

@@ -13,6 +13,12 @@ SELECT
     if(pass = 'forward', 'aten::convolution', operator) AS common_operator
 FROM (
     SELECT DISTINCT ON (source_id, signature) source_id, signature, operator, inputs
-    FROM (FROM stg_enclosing_operators UNION ALL BY NAME FROM stg_host_products)
+    FROM (
+        FROM stg_enclosing_operators UNION ALL BY NAME FROM stg_host_products
+        UNION ALL BY NAME
+        SELECT source_id, signature, operator, inputs
+        FROM (SELECT DISTINCT run, signature, operator, inputs FROM stg_templates WHERE signature IS NOT NULL)
+        JOIN (FROM stg_traces SEMI JOIN stg_graph_launches USING (source_id)) USING (run)
+    )
 )
 LEFT JOIN stg_convolution_operators USING (operator);

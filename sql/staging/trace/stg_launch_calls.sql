@@ -2,19 +2,11 @@
 -- @needs: stg_span_names
 CREATE VIEW stg_launch_calls AS
 WITH calls AS MATERIALIZED (
-    SELECT source_id, event_id, parent_id, correlation, activity, start_ns
+    SELECT source_id, event_id, parent_id, correlation, start_ns
     FROM stg_runtime_calls
-    WHERE activity IN ('launch', 'graph launch', 'begin capture', 'end capture') AND correlation IS NOT NULL
+    WHERE activity IN ('launch', 'graph launch') AND correlation IS NOT NULL
 ),
--- A launch into a graph that is being captured runs nothing.
-captured AS (
-    SELECT source_id, event_id
-    FROM calls SEMI JOIN (SELECT source_id FROM calls WHERE ends_with(activity, 'capture')) USING (source_id)
-    QUALIFY ends_with(activity, 'capture')
-        OR sum((activity = 'begin capture')::INTEGER - (activity = 'end capture')::INTEGER)
-        OVER (PARTITION BY source_id ORDER BY start_ns, event_id) > 0
-),
-launches AS (SELECT * FROM calls ANTI JOIN captured USING (source_id, event_id)),
+launches AS (SELECT * FROM calls ANTI JOIN stg_captured_calls USING (source_id, event_id)),
 -- A runtime launch can contain a driver launch, and the kernel refers to only one of the two.
 outermost AS (
     SELECT launches.source_id, min(launches.start_ns) AS start_ns, bool_or(ran.correlation IS NOT NULL) AS has_work

@@ -6,10 +6,12 @@ WITH names AS MATERIALIZED (
         source_id, name_key, user_marker IS NULL AND serving_marker IS NOT NULL AS is_serving,
         coalesce(user_marker, serving_marker, split_part(name, '#', 1)) AS marker,
         if(user_marker IS NOT NULL OR role = 'step', try_cast(regexp_extract(name, '#([^#]*)$', 1) AS BIGINT), NULL)
-            AS number
+            AS number,
+        batches.* EXCLUDE (name_key)
     FROM (SELECT DISTINCT source_id, name_key FROM stg_name_counts)
     JOIN stg_span_names USING (name_key)
     JOIN stg_traces USING (source_id)
+    LEFT JOIN stg_batches AS batches USING (name_key)
     WHERE CASE
         WHEN user_marker IS NOT NULL THEN regexp_matches(name, user_pattern)
         ELSE role = 'step' OR serving_marker IS NOT NULL OR (category = 'Session' AND name = 'model_run')
@@ -17,13 +19,13 @@ WITH names AS MATERIALIZED (
     QUALIFY is_serving = bool_or(is_serving) OVER (PARTITION BY source_id)
 ),
 found AS (
-    SELECT source_id, event_id, thread_key, start_ns, start_ns + dur_ns AS end_ns, is_serving, marker, number,
-        marker = 'ProfilerStep' AS is_training
+    SELECT source_id, event_id, thread_key, start_ns, start_ns + dur_ns AS end_ns,
+        names.* EXCLUDE (source_id, name_key), marker = 'ProfilerStep' AS is_training
     FROM stg_host_spans JOIN names USING (source_id, name_key)
-    UNION ALL
+    UNION ALL BY NAME
     -- JAX's steps.
-    SELECT source_id, event_id, thread_key, start_ns, end_ns, false, 'step_num',
-        try_cast(args ->> 'step_num' AS BIGINT), true
+    SELECT source_id, event_id, thread_key, start_ns, end_ns, false AS is_serving, 'step_num' AS marker,
+        try_cast(args ->> 'step_num' AS BIGINT) AS number, true AS is_training
     FROM stg_events JOIN stg_traces USING (run, source_id)
     WHERE user_marker IS NULL AND category IS NULL AND json_exists(args, 'step_num')
 ),

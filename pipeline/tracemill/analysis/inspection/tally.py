@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tracemill.analysis.compare.sums import BLOCK_VALUES, Sums, set_aside, aligned
+from tracemill.analysis.compare.sums import BLOCK_VALUES, Sums, aligned, set_aside
 from tracemill.analysis.inspection.axes import Axis
 from tracemill.lake.values import Array
 

@@ -40,7 +40,7 @@ CHROME_TRACE = Format(
     "chrome_trace",
     _is_trace,
     "tracemill.readers.chrome.trace:read",
-    version=4,
+    version=5,
     options=("step_marker",),
     hints=rank_hints,
     suffixes=(".json", ".json.gz", ".json.zst"),

@@ -14,7 +14,6 @@ from tracemill.readers.chrome.header import Header, lookup
 from tracemill.readers.chrome.labels import Columns, is_among, rows_of
 from tracemill.readers.sink import Sink
 
-_GRAPH_CAPTURE = ("cudaStreamBeginCapture", "cuStreamBeginCapture", "cuStreamBeginCapture_v2", "hipStreamBeginCapture")
 # What merge tools leave out, is no part of the job, or was added by `export`.
 _NOT_WORK = ("python_function", "Trace", "restated")
 _MOST_PROCESSES = 32
@@ -42,7 +41,8 @@ class Facts:
             | {"start_ns": first.as_py(), "end_ns": last.as_py(), "last_ts_ns": pc.max(columns["ts_ns"]).as_py()}
             | {"content": _fingerprint(columns), "first": next(iter(opening), None)}
             | {"processes": columns["pid"].filter(is_work).unique().to_pylist()}
-            | {"captures_graphs": pc.is_in(names, pa.array(_GRAPH_CAPTURE)).true_count}
+            | {"captures_graphs": pc.match_substring(names, "StreamBeginCapture").true_count}
+            | {"replays_graphs": pc.match_substring(names, "GraphLaunch").true_count}
             | {"markers": self._pattern and pc.match_substring_regex(names, self._pattern).true_count}
         )
 
@@ -62,6 +62,7 @@ class Facts:
                 sink.properties["processes"] = processes
         if any(known("captures_graphs")):
             sink.properties["captures_graphs"] = True
+        sink.properties["replays_graphs"] = any(known("replays_graphs"))
         if self._pattern is not None:
             sink.properties["step_pattern"] = self._pattern
             if not any(known("markers")):

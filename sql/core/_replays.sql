@@ -1,0 +1,23 @@
+-- One row per launch of a graph. Those with one graph_id ran the same kernels at the same size and place in their step.
+-- A step is padded to the smallest captured size that holds it.
+-- @needs: stg_graph_launches
+CREATE VIEW _replays AS
+WITH launches AS (
+    SELECT
+        run, rank, source_id, launch_id, content, coalesce(tokens, requests) AS wanted_tokens,
+        if(step_id IS NULL, NULL, row_number() OVER (in_step ORDER BY launch_ns)) AS piece,
+        if(step_id IS NULL, NULL, count(*) OVER in_step) AS pieces
+    FROM stg_graph_launches
+    JOIN stg_traces USING (source_id)
+    LEFT JOIN (SELECT source_id, event_id, step_id FROM _work_steps
+        SEMI JOIN stg_graph_launches USING (source_id, event_id))
+        USING (source_id, event_id)
+    LEFT JOIN (SELECT source_id, event_id AS step_id, tokens, requests FROM stg_step_markers) USING (source_id, step_id)
+    WINDOW in_step AS (PARTITION BY source_id, step_id)
+),
+sizes AS (SELECT DISTINCT run, captured_tokens AS tokens FROM stg_templates WHERE captured_tokens IS NOT NULL)
+SELECT
+    launches.run, rank, source_id, launch_id, coalesce(sizes.tokens, wanted_tokens) AS tokens, piece, pieces,
+    hash(content, coalesce(sizes.tokens, wanted_tokens), piece, pieces) AS graph_id
+FROM launches
+ASOF LEFT JOIN sizes ON sizes.run = launches.run AND wanted_tokens <= sizes.tokens;
