@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from tracemill.analysis.what_if import Prediction
     from tracemill.api import Lake, open
     from tracemill.capture.onnx_models import DumpResult, dump
+    from tracemill.capture.onnx_models.check import OnnxCheck
+    from tracemill.capture.output_error import Measurement
     from tracemill.display.formats import QueryResult
     from tracemill.ingestion.command import ingest
     from tracemill.ingestion.outcome import Action, IngestResult, Outcome
@@ -69,7 +71,9 @@ __all__ = [
     "LakeError",
     "LoggedStatistics",
     "MainChange",
+    "Measurement",
     "NpuInference",
+    "OnnxCheck",
     "OpTime",
     "OperatorTime",
     "Outcome",
@@ -110,6 +114,8 @@ _HOMES = {
     "analysis.findings": ("Finding",),
     "analysis.what_if": ("Prediction",),
     "analysis.plan": ("KeptLayer", "Plan"),
+    "capture.onnx_models.check": ("OnnxCheck",),
+    "capture.output_error": ("Measurement",),
     "analysis.runs": ("run_names",),
     "analysis.summary": (
         "CollectiveTime",

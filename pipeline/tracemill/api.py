@@ -15,7 +15,7 @@ from tracemill.display.formats import QueryResult, Writer
 from tracemill.errors import LakeError, unknown_name
 from tracemill.lake.build import Resources, update
 from tracemill.lake.catalog import public_views
-from tracemill.lake.connection import memory_limit_bytes
+from tracemill.lake.connection import memory_limit_bytes, parse_size
 from tracemill.lake.database import Database
 from tracemill.lake.explanations import views_in
 from tracemill.lake.parsing import Parameters
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from tracemill.analysis.comparisons import Comparison
     from tracemill.analysis.diff import Diff
     from tracemill.analysis.findings import Finding
-    from tracemill.analysis.plan import Plan
+    from tracemill.analysis.plan import Check, Plan
     from tracemill.analysis.summary import RunSummary
     from tracemill.analysis.tradeoffs import Tradeoff
     from tracemill.analysis.verdict import Verdict
@@ -222,19 +222,26 @@ class Lake:
         keep: int | None = None,
         min_sqnr: float | None = None,
         max_slowdown: float | None = None,
+        max_size: int | str | None = None,
+        max_kl: float | None = None,
+        check: "Check | None" = None,
     ) -> "Plan":
-        """Choose which layers of a quantised model to keep in high precision, for one of three goals.
+        """Choose which layers of a quantised model to keep in high precision, for one goal.
 
         `keep` is a number of layers, `min_sqnr` is the output's SQNR in dB, and `max_slowdown` is a percentage of
-        the target's time. The runs are compared first if no comparison is stored.
+        the target's time. `max_size` is the whole model's size, in bytes or as "72MB", and `max_kl` is the logits' KL
+        in nats. With `check`, an `OnnxCheck` or a `capture.TorchCheck`, the plan is applied, run, and changed until
+        it meets the goal. The runs are compared first if no comparison is stored.
         """
-        from tracemill.analysis.plan import Goal, plan, require_sensitivity
+        from tracemill.analysis.plan import plan, require_sensitivity
+        from tracemill.analysis.plan_choice import Goal
 
-        goal = Goal(keep, min_sqnr, max_slowdown)
+        max_bytes = None if max_size is None else parse_size(max_size, "`max_size=`")
+        goal = Goal(keep, min_sqnr, max_slowdown, max_bytes, max_kl)
         require_sensitivity(self.database, reference, target)
         if not any((c.reference, c.target) == (reference, target) for c in self.database.manifest.comparisons):
             self.store_comparison(reference, target)
-        return plan(self.database, reference, target, goal)
+        return plan(self.database, reference, target, goal, check)
 
     def tensor(
         self,

@@ -152,6 +152,20 @@ class SensitivityHeading(Struct, kw_only=True):
     # The time of one inference.
     reference_ns: Figure | None = None
     target_ns: Figure | None = None
+    # Of the whole quantised model, as measured, in nats per position. Only for logits.
+    output_kl: Figure | None = None
+    # The size of the whole quantised model.
+    target_bytes: Count | None = None
+
+
+class Weight(Struct, omit_defaults=True):
+    # The same in all layers that share it.
+    weight: str
+    size_bytes: Count
+    # Whether the layer holds it when quantised, or when in high precision.
+    is_quantised: bool
+    # Something that is no measured layer holds it too.
+    is_always_held: bool = False
 
 
 class Sensitivity(Struct, omit_defaults=True):
@@ -166,3 +180,6 @@ class Sensitivity(Struct, omit_defaults=True):
     # Its time in one inference, with the quantising and dequantising that it alone needs.
     reference_ns: Figure | None = None
     target_ns: Figure | None = None
+    # The KL divergence that it alone causes in the logits.
+    output_kl: Figure | None = None
+    weights: list[Weight] = []

@@ -1,29 +1,28 @@
-"""Which layers to keep in high precision. The view `_plan_layers` predicts what each gains and costs."""
+"""Which layers to keep in high precision: the plan, its predictions, and the check that measures them."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, fields, replace
+from typing import Protocol
 
-from tracemill.analysis.knapsack import best_choices
+from tracemill.analysis.plan_choice import Chooser, Goal, Layer, noise_of
 from tracemill.analysis.records import records_of_comparison
-from tracemill.display.units import duration, plural
+from tracemill.capture.output_error import Measurement
+from tracemill.display.units import duration, plural, size
 from tracemill.errors import TracemillError, UsageError
 from tracemill.lake.database import Database
 from tracemill.lake.schema.tensors import LAYER_SENSITIVITY
 
-# A layer that is no faster when quantised still counts for this much, so that none is kept without need.
-_LEAST_COST_NS = 1e-3
+# Each miss aims this much further below the goal, so that a near one does not cost a run per layer.
+_MARGIN = 0.98
+# The largest misses that docs/mixed-precision.md reports.
+_UNCHECKED = "Unchecked: the SQNR may be off by 2 dB at 8 bits and by 4 dB at 4 bits{}. A check measures the plan."
 
 
-@dataclass(frozen=True)
-class _Layer:
-    op: str
-    module: str | None
-    op_type: str | None
-    noise_share: float | None
-    noise: float
-    extra_ns: float | None
-    model_ns: float | None
+class Check(Protocol):
+    def measure(self, ops: list[str]) -> Measurement: ...
+
+    def finish(self) -> None:
+        """The layers that were measured last are the plan."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,10 @@ class KeptLayer:
     # With this layer and those before it kept.
     predicted_sqnr_db: float
     predicted_ns: float | None
+    # What keeping it alone adds to the model's size.
+    extra_bytes: int | None = None
+    predicted_bytes: int | None = None
+    predicted_kl: float | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,14 @@ class Plan:
     target_ns: float | None
     # False if this is only the nearest that can be had.
     meets_goal: bool
+    # Of the target as it is. There is a KL only for logits.
+    target_bytes: int | None = None
+    target_kl: float | None = None
+    # False if quantisation saves no more time than timings vary by.
+    saves_time: bool = True
+    # What the check found, and how many layers it had to add to those that were predicted to suffice.
+    measured: Measurement | None = None
+    added_layers: int = 0
 
     @property
     def ops(self) -> list[str]:
@@ -72,6 +83,16 @@ class Plan:
         """The predicted time per inference with this plan."""
         return self.layers[-1].predicted_ns if self.layers else self.target_ns
 
+    @property
+    def size_bytes(self) -> int | None:
+        """The predicted size of the whole model with this plan."""
+        return self.layers[-1].predicted_bytes if self.layers else self.target_bytes
+
+    @property
+    def kl(self) -> float | None:
+        """The predicted KL divergence of the logits with this plan, in nats per position."""
+        return self.layers[-1].predicted_kl if self.layers else self.target_kl
+
     def describe(self) -> list[str]:
         """The plan's summary, as the lines that `tracemill plan` prints."""
         lines = [] if self.meets_goal else ["The goal cannot be met. This is the nearest plan."]
@@ -80,31 +101,37 @@ class Plan:
         )
         quality = "no error from them" if self.sqnr_db == math.inf else f"{self.sqnr_db:.1f} dB"
         lines.append(f"Predicted output SQNR: {quality}, up from {self.target_sqnr_db:.1f} dB.")
-        if self.time_ns is None or not self.target_ns:
-            lines.append("Not every layer was timed, so no time is predicted, and all count as equally costly.")
+        if self.kl is not None:
+            lines.append(f"Predicted KL: {self.kl:.3g} nats per position, down from {self.target_kl:.3g}.")
+        if self.size_bytes is None or not self.target_bytes:
+            lines.append(
+                "No sizes were recorded, so the model may grow by any amount. Measure the sensitivities again."
+            )
         else:
-            change = 100 * (self.time_ns / self.target_ns - 1)
-            lines.append(f"Predicted time: {duration(self.time_ns)}, from {duration(self.target_ns)} ({change:+.0f}%).")
-        return [*lines, "These are predictions. Quantise again without these layers, and measure."]
+            change = self.size_bytes / self.target_bytes - 1
+            lines.append(f"Predicted size: {size(self.size_bytes)}, from {size(self.target_bytes)} ({change:+.0%}).")
+        if self.time_ns is None or not self.target_ns:
+            lines.append("Not every layer was timed, so no time is predicted.")
+        else:
+            change = self.time_ns / self.target_ns - 1
+            doubt = "" if self.saves_time else " Quantisation saves no time beyond the noise here."
+            lines.append(
+                f"Predicted time: {duration(self.time_ns)}, from {duration(self.target_ns)} ({change:+.0%}).{doubt}"
+            )
+        if not (found := self.measured):
+            return [*lines, _UNCHECKED.format("" if self.kl is None else ", and the KL by a factor of 2")]
+        if self.added_layers:
+            added = plural(self.added_layers, "layer")
+            lines.append(f"The first plan missed the goal when it was run, so the check added {added}.")
+        logits = "" if found.kl is None else f"KL {found.kl:.3g}, {found.top1_agreement:.1%} top-1 agreement, "
+        return [*lines, f"Measured: {logits}{found.sqnr_db:.1f} dB, {size(found.size_bytes)}."]
 
     def query(self) -> tuple[str, list[object]]:
         """SQL and parameters that give the layers, for `Lake.sql`, `stream` or `save`."""
         types = {field.name: "VARCHAR" if "str" in str(field.type) else "DOUBLE" for field in fields(KeptLayer)}
+        types |= {name: "BIGINT" for name in types if name.endswith("_bytes")}
         columns = ", ".join(f"unnest(?::{sql_type}[]) AS {name}" for name, sql_type in types.items())
         return f"SELECT {columns}", [[getattr(layer, name) for layer in self.layers] for name in types]
-
-
-@dataclass(frozen=True)
-class Goal:
-    keep: int | None
-    min_sqnr: float | None
-    max_slowdown: float | None
-
-    def __post_init__(self) -> None:
-        if len(given := [value for value in astuple(self) if value is not None]) != 1:
-            raise UsageError("Give one of `keep=`, `min_sqnr=` and `max_slowdown=`.")
-        if math.isnan(given[0]) or (self.keep is not None and not (isinstance(self.keep, int) and self.keep >= 0)):
-            raise UsageError("`keep=` is a whole number from 0; `min_sqnr=` and `max_slowdown=` are numbers.")
 
 
 def require_sensitivity(database: Database, reference: str, target: str) -> None:
@@ -119,39 +146,64 @@ def require_sensitivity(database: Database, reference: str, target: str) -> None
             )
 
 
-def plan(database: Database, reference: str, target: str, goal: Goal) -> Plan:
-    layers = records_of_comparison(database, _Layer, "_plan_layers", reference, target)
+def plan(database: Database, reference: str, target: str, goal: Goal, check: Check | None) -> Plan:
+    layers = records_of_comparison(database, Layer, "_plan_layers", reference, target)
     if not layers:
         raise TracemillError(f"No layer of '{target}' has a measured effect on the model's output.")
-    layers.sort(key=lambda layer: (-layer.noise, layer.op))
-    chosen, meets_goal = _choose(layers, goal)
-    left = math.fsum(layer.noise for number, layer in enumerate(layers) if number not in chosen)
-    kept, time_ns = [], layers[0].model_ns
-    for place, number in enumerate(chosen):
-        layer = layers[number]
+    chooser = Chooser(layers, goal)
+    chosen, meets_goal = chooser.choose()
+    if check is None:
+        return _predicted(reference, target, chooser, chosen, meets_goal)
+    checked, measured, is_met = _checked(chooser, goal, chosen, check)
+    check.finish()
+    result = _predicted(reference, target, chooser, checked, meets_goal if is_met is None else is_met)
+    return replace(result, measured=measured, added_layers=0 if goal.max_error is None else len(checked) - len(chosen))
+
+
+def _checked(
+    chooser: Chooser, goal: Goal, chosen: list[int], check: Check
+) -> tuple[list[int], Measurement, bool | None]:
+    """Change the layers until the goal is met, or cannot be. A number of layers and a time are not measured."""
+    margin, allowed_bytes = 1.0, goal.max_size or 0
+    while True:
+        found = check.measure([chooser.layers[number].op for number in chosen])
+        if goal.max_size is not None:
+            if found.size_bytes <= goal.max_size:
+                return chosen, found, True
+            allowed_bytes = min(allowed_bytes, chooser.size_bytes(chosen) or 0) - (found.size_bytes - goal.max_size)
+            others, _ = chooser.within_size(allowed_bytes)
+        elif goal.max_error is not None:
+            if (error := noise_of(found.sqnr_db) if goal.max_kl is None else found.kl) is None:
+                raise UsageError("`max_kl=` needs logits, and the check found none. Pass it logits=True.")
+            if error <= goal.max_error:
+                return chosen, found, True
+            margin *= _MARGIN
+            # The layers that are left are taken to be underrated alike.
+            others = chooser.extended(chosen, chooser.error_left(chosen) * margin * goal.max_error / error)
+        else:
+            return chosen, found, None
+        if others == chosen:
+            return chosen, found, False
+        chosen = others
+
+
+def _predicted(reference: str, target: str, chooser: Chooser, chosen: list[int], meets_goal: bool) -> Plan:
+    def after(count: int) -> tuple[float, int | None, float | None]:
+        taken = set(chosen[:count])
+        left = [layer for number, layer in enumerate(chooser.layers) if number not in taken]
+        kl = math.fsum(layer.kl or 0 for layer in left) if chooser.has_kl else None
+        return _decibels(math.fsum(layer.noise for layer in left)), chooser.size_bytes(taken), kl
+
+    whole = chooser.layers[0]
+    kept, time_ns = [], whole.model_ns
+    for count, layer in enumerate((chooser.layers[number] for number in chosen), 1):
         time_ns = None if time_ns is None or layer.extra_ns is None else time_ns + layer.extra_ns
-        sqnr_db = _decibels(left + math.fsum(layers[later].noise for later in chosen[place + 1 :]))
-        kept.append(
-            KeptLayer(layer.op, layer.module, layer.op_type, layer.noise_share, layer.extra_ns, sqnr_db, time_ns)
-        )
-    target_db = _decibels(math.fsum(layer.noise for layer in layers))
-    return Plan(reference, target, kept, len(layers), target_db, layers[0].model_ns, meets_goal)
-
-
-def _choose(layers: Sequence[_Layer], goal: Goal) -> tuple[list[int], bool]:
-    if goal.keep is not None:
-        return list(range(min(goal.keep, len(layers)))), goal.keep <= len(layers)
-    noises, model_ns = [layer.noise for layer in layers], layers[0].model_ns
-    costs = [layer.extra_ns for layer in layers if layer.extra_ns is not None]
-    is_timed = len(costs) == len(layers)
-    if goal.min_sqnr is not None:
-        choices = best_choices(noises, [max(cost, _LEAST_COST_NS) for cost in costs] if is_timed else [1] * len(layers))
-        return list(next(each for each in choices if _decibels(each.forgone) >= goal.min_sqnr).items()), True
-    if not is_timed or model_ns is None:
-        raise TracemillError("`max_slowdown=` needs the time of the model and of every layer. Try `keep=`.")
-    choices = best_choices(noises, costs)
-    within = [choice for choice in choices if choice.cost <= model_ns * (goal.max_slowdown or 0) / 100]
-    return list((within[-1] if within else choices[0]).items()), bool(within)
+        sqnr_db, size_bytes, kl = after(count)
+        about = layer.op, layer.module, layer.op_type, layer.noise_share
+        kept.append(KeptLayer(*about, layer.extra_ns, sqnr_db, time_ns, layer.extra_bytes, size_bytes, kl))
+    sqnr_db, size_bytes, kl = after(0)
+    count = len(chooser.layers)
+    return Plan(reference, target, kept, count, sqnr_db, whole.model_ns, meets_goal, size_bytes, kl, whole.saves_time)
 
 
 def _decibels(noise: float) -> float:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tracemill.capture.profiler import Profile
     from tracemill.capture.sensitivity import measure_sensitivity
     from tracemill.capture.statistics import LogStatistics
+    from tracemill.capture.torch_check import TorchCheck
     from tracemill.capture.verification import VerifyOps
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "LogStatistics",
     "Profile",
     "Schedule",
+    "TorchCheck",
     "VerifyOps",
     "measure_sensitivity",
 ]
@@ -37,6 +39,7 @@ _HOMES = {
     "DumpLayers": "layers",
     "LogStatistics": "statistics",
     "Profile": "profiler",
+    "TorchCheck": "torch_check",
     "VerifyOps": "verification",
     "measure_sensitivity": "sensitivity",
 }

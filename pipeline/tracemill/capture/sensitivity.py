@@ -2,14 +2,15 @@
 
 A layer's local error e, on exact inputs, reaches the output as J e. For a random v of signs, the mean of (v . J e)^2 is
 the energy of that, and one backward pass from v gives this product for every layer at once.
+A small error d in logits gives a KL of d F d / 2, where F = diag(p) - p p. So there v is drawn with covariance F.
 """
 
 import math
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,15 +20,24 @@ from torch.utils._pytree import tree_map_only
 
 from tracemill.capture.files import write_lines
 from tracemill.capture.layers import DumpLayers
-from tracemill.capture.modules import ROOT, Patterns, select_modules, tensors_in
+from tracemill.capture.model_calls import (
+    Forward,
+    as_array,
+    as_taken_by,
+    batches_of,
+    call_model,
+    evaluating,
+    floats_in,
+    has_logits,
+    outputs_of,
+)
+from tracemill.capture.modules import ROOT, Patterns, select_modules
+from tracemill.capture.output_error import Noise
 from tracemill.capture.settings import CaptureError, Schedule, warn
+from tracemill.capture.sizes import layer_weights, model_bytes
 from tracemill.capture_records import SENSITIVITY_FILE, Sensitivity, SensitivityHeading
 
 Modules = dict[str, torch.nn.Module]
-Forward = Callable[[torch.nn.Module, Any], object]
-
-_COMPUTING_DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
-_MAIN_OUTPUTS = ("[logits]", "[last_hidden_state]")
 
 REPEATS = 5
 
@@ -42,21 +52,24 @@ def measure_sensitivity(
     probes: int = 8,
     include: Patterns = "*",
     exclude: Patterns = (),
+    logits: bool = False,
 ) -> None:
     """Write the runs `output/reference` and `output/quantised`, for `tracemill plan`.
 
     `inputs` holds batches: each a tensor, a tuple of arguments or a dict of keywords. `forward(model, batch)` can take
-    the place of that call, and returns the outputs that matter. Each batch costs `probes` backward passes.
+    the place of that call, and returns the outputs that matter. Each batch costs `probes` backward passes, and as
+    many again for the KL of an output named `logits`. `logits=True` says that the first output is logits by any name.
     """
-    batches = [inputs] if isinstance(inputs, torch.Tensor | Mapping) else list(inputs)
-    if not batches or probes < 1:
-        raise CaptureError("Give at least one batch of inputs, and at least one probe.")
-    call = forward or _call
+    batches = batches_of(inputs)
+    if probes < 1:
+        raise CaptureError("Give at least one probe.")
+    call = forward or call_model
     exact, rough = _paired_layers(reference, quantised, include, exclude)
-    with _evaluating(reference, quantised), torch.inference_mode(False), torch.no_grad():
+    with evaluating(reference, quantised), torch.inference_mode(False), torch.no_grad():
         energies = _Energies(exact, rough)
         for batch in batches:
-            energies.add(partial(call, reference, batch), _outputs(call(quantised, batch)), probes)
+            result = call(quantised, batch)
+            energies.add(partial(call, reference, batch), outputs_of(result), probes, has_logits(result, logits))
         paths = [path for path, error in energies.local_errors.items() if error]
         if not paths:
             raise CaptureError("No layer of the quantised model differs from the reference's on these inputs.")
@@ -73,7 +86,11 @@ def measure_sensitivity(
         output_noise=energies.output_error / energies.output,
         reference_ns=reference_ns,
         target_ns=target_ns,
+        output_kl=energies.logits.kl,
+        target_bytes=model_bytes(quantised),
     )
+    exact_weights = layer_weights(reference, {path: exact[path] for path in paths}, is_quantised=False)
+    rough_weights = layer_weights(quantised, {path: rough[path] for path in paths}, is_quantised=True)
     layers = (
         Sensitivity(
             op=path,
@@ -83,6 +100,8 @@ def measure_sensitivity(
             output_noise=energies.added[path] / energies.output if path in energies.added else None,
             reference_ns=reference_times.get(path),
             target_ns=target_times.get(path),
+            output_kl=energies.fisher[path] / 2 / energies.logits.positions if path in energies.fisher else None,
+            weights=exact_weights[path] + rough_weights[path],
         )
         for path in paths
     )
@@ -101,19 +120,23 @@ class _Energies:
         self.locals: defaultdict[str, float] = defaultdict(float)
         self.local_errors: defaultdict[str, float] = defaultdict(float)
         self.added: defaultdict[str, float] = defaultdict(float)
+        self.fisher: defaultdict[str, float] = defaultdict(float)
+        self.logits = Noise()
         self._signs = torch.Generator().manual_seed(0)
         self._rough_results: dict[str, dict[str, torch.Tensor]] = {}
         # A layer's result gains its error times these zeros, whose gradients are then the wanted products.
         self._gates: dict[tuple[str, int], torch.Tensor] = {}
         self._samples = 1
 
-    def add(self, run_reference: Callable[[], object], rough_outputs: list[torch.Tensor], probes: int) -> None:
+    def add(
+        self, run_reference: Callable[[], object], rough_outputs: list[torch.Tensor], probes: int, is_logits: bool
+    ) -> None:
         self._gates, self._samples = {}, len(rough_outputs[0]) if rough_outputs[0].dim() else 1
         with ExitStack() as hooks, torch.enable_grad():
             for path, module in self._exact.items():
                 hooks.enter_context(module.register_forward_pre_hook(partial(self._before, path), with_kwargs=True))
                 hooks.enter_context(module.register_forward_hook(partial(self._after, path)))
-            outputs = _outputs(run_reference())
+            outputs = outputs_of(run_reference())
         if [each.shape for each in outputs] != [each.shape for each in rough_outputs]:
             raise CaptureError("The two models' outputs differ in shape. Choose among them with `forward=`.")
         self.output += sum(map(_energy, outputs))
@@ -126,13 +149,25 @@ class _Energies:
         if self._gates and not reached:
             raise CaptureError("No gradient reaches the output. Does the model's forward pass use torch.no_grad?")
         for _ in range(probes if self._gates else 0):
-            signs = [(torch.randint(2, each.shape, generator=self._signs) * 2 - 1).to(each) for each in reached]
-            products = torch.autograd.grad(
-                reached, [*self._gates.values()], signs, retain_graph=True, allow_unused=True
-            )
-            for (path, _), product in zip(self._gates, products, strict=True):
-                if product is not None:
-                    self.added[path] += _energy(product) / probes
+            self._probe(reached, [*map(self._signs_like, reached)], self.added, probes)
+        if is_logits:
+            self.logits.add_logits(as_array(outputs[0]), as_array(rough_outputs[0]))
+            shares = outputs[0].detach().float().softmax(-1)
+            for _ in range(probes if self._gates and outputs[0].requires_grad else 0):
+                drawn = shares.sqrt() * self._signs_like(shares)
+                drawn -= shares * drawn.sum(-1, keepdim=True)
+                self._probe(outputs[:1], [drawn.to(outputs[0])], self.fisher, probes)
+
+    def _signs_like(self, tensor: torch.Tensor) -> torch.Tensor:
+        return (torch.randint(2, tensor.shape, generator=self._signs) * 2 - 1).to(tensor)
+
+    def _probe(
+        self, outputs: list[torch.Tensor], drawn: list[torch.Tensor], sums: defaultdict[str, float], probes: int
+    ) -> None:
+        products = torch.autograd.grad(outputs, [*self._gates.values()], drawn, retain_graph=True, allow_unused=True)
+        for (path, _), product in zip(self._gates, products, strict=True):
+            if product is not None:
+                sums[path] += _energy(product) / probes
 
     def _before(self, path: str, _: torch.nn.Module, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         """Before the exact layer, which may work in place."""
@@ -140,8 +175,8 @@ class _Energies:
         given = tree_map_only(torch.Tensor, lambda tensor: tensor.detach().clone(), (arguments, keywords))
         try:
             with torch.no_grad():
-                arguments, keywords = _as_taken_by(layer, given)
-                self._rough_results[path] = _floats(layer(*arguments, **keywords))
+                arguments, keywords = as_taken_by(layer, given)
+                self._rough_results[path] = floats_in(layer(*arguments, **keywords))
         except (RuntimeError, TypeError) as error:
             raise CaptureError(
                 f"The quantised {path} cannot run on the reference's inputs: {str(error).splitlines()[0][:200]}. "
@@ -149,7 +184,7 @@ class _Energies:
             ) from error
 
     def _after(self, path: str, _: torch.nn.Module, __: object, result: Any) -> Any:
-        owns, roughs = _floats(result), self._rough_results.pop(path)
+        owns, roughs = floats_in(result), self._rough_results.pop(path)
         pairs = [
             (own, roughs[name]) for name, own in owns.items() if name in roughs and own.shape == roughs[name].shape
         ]
@@ -189,49 +224,8 @@ def _paired_layers(
     return {path: exact[path] for path in paths}, {path: rough[path] for path in paths}
 
 
-def _call(model: torch.nn.Module, batch: Any) -> object:
-    batch = _as_taken_by(model, dict(batch) if isinstance(batch, Mapping) else batch)
-    return (
-        model(**batch)
-        if isinstance(batch, dict)
-        else model(*batch)
-        if isinstance(batch, tuple | list)
-        else model(batch)
-    )
-
-
-def _as_taken_by(module: torch.nn.Module, values: Any) -> Any:
-    """With floats in the dtype of a half-precision module's weights."""
-    dtype = next((weight.dtype for weight in module.parameters() if weight.dtype in _COMPUTING_DTYPES), None)
-    return tree_map_only(torch.Tensor, lambda t: t.to(dtype) if dtype and t.is_floating_point() else t, values)
-
-
-def _outputs(result: object) -> list[torch.Tensor]:
-    if not (floats := _floats(result)):
-        raise CaptureError("The model returns no float tensor. Choose what to judge it by with `forward=`.")
-    return next(([floats[name]] for name in _MAIN_OUTPUTS if name in floats), list(floats.values()))
-
-
-def _floats(result: object) -> dict[str, torch.Tensor]:
-    tensors = {name: tensor.dequantize() if tensor.is_quantized else tensor for name, tensor in tensors_in(result)}
-    return {name: tensor for name, tensor in tensors.items() if tensor.is_floating_point()}
-
-
 def _energy(tensor: torch.Tensor) -> float:
     return float(torch.linalg.vector_norm(tensor.detach(), dtype=torch.promote_types(tensor.dtype, torch.float32))) ** 2
-
-
-@contextmanager
-def _evaluating(*models: torch.nn.Module) -> Iterator[None]:
-    """Dropout would differ between the two."""
-    were_training = [module for model in models for module in model.modules() if module.training]
-    try:
-        for module in were_training:
-            module.training = False
-        yield
-    finally:
-        for module in were_training:
-            module.training = True
 
 
 def shortest_times(

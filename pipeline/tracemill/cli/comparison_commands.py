@@ -1,4 +1,4 @@
-"""The commands that hold a run against another, or against a changed self: `compare`, `plan`, `diff` and `what-if`."""
+"""The commands that hold a run against another, or against a changed self: `compare`, `diff` and `what-if`."""
 
 from collections import Counter
 from dataclasses import asdict
@@ -11,11 +11,9 @@ from typer import Argument, Exit, Option
 import tracemill
 from tracemill import DEFAULT_ATOL, DEFAULT_RTOL, PRECISIONS, CompareOptions
 from tracemill.cli.options import (
-    FormatOption,
     JobsOption,
     LakeOption,
     MemoryLimitOption,
-    OutputOption,
     SchedulerOption,
     run_names,
 )
@@ -111,36 +109,6 @@ def compare(
     if failures := verdict.failures(fail_on_divergence=fail_on_divergence, min_sqnr=min_sqnr, max_kl=max_kl):
         tell(f"Failed: {'; '.join(failure.reason for failure in failures)}.", "red")
         raise Exit(1)
-
-
-def plan(
-    reference: Annotated[str, Argument(help="The run of the high-precision model.", autocompletion=run_names)],
-    target: Annotated[str, Argument(help="The run of the quantised model.", autocompletion=run_names)],
-    keep: Annotated[int | None, Option(metavar="N", help="Keep the N layers that recover the most accuracy.")] = None,
-    min_sqnr: Annotated[
-        float | None, Option(metavar="DB", help="Reach this output SQNR with the least added time.")
-    ] = None,
-    max_slowdown: Annotated[
-        float | None,
-        Option(metavar="PERCENT", help="Maximise output SQNR while slowing the target by at most this much."),
-    ] = None,
-    output_format: FormatOption = None,
-    output: OutputOption = None,
-    memory_limit: MemoryLimitOption = None,
-    lake: LakeOption = None,
-) -> None:
-    """List the layers to keep in high precision, with the predicted quality and time.
-
-    Example: tracemill plan distilbert_fp32 distilbert_int8 --keep 6
-    """
-    from tracemill.cli.queries import write_query
-    from tracemill.cli.terminal import tell
-
-    with tracemill.open(lake, runs=[reference, target], memory_limit=memory_limit) as opened:
-        result = opened.plan(reference, target, keep=keep, min_sqnr=min_sqnr, max_slowdown=max_slowdown)
-        write_query(opened, *result.query(), output_format, output)
-    for line in result.describe():
-        tell(line)
 
 
 class DiffFormat(StrEnum):

@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 import tracemill
-from tracemill.cli import comparison_commands, ingest_commands, lake_commands
+from tracemill.cli import comparison_commands, ingest_commands, lake_commands, plan_command
 from tracemill.errors import TracemillError, UsageError, with_flags
 
 app = typer.Typer(
@@ -30,7 +30,7 @@ for command in (
     ingest_commands.ingest,
     ingest_commands.dump,
     comparison_commands.compare,
-    comparison_commands.plan,
+    plan_command.plan,
     comparison_commands.diff,
     comparison_commands.what_if,
     lake_commands.report,

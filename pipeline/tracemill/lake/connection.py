@@ -60,15 +60,19 @@ def memory_limit_bytes(given: str | int | None) -> int | None:
         origin, given = "$TRACEMILL_MEMORY_LIMIT", os.environ.get("TRACEMILL_MEMORY_LIMIT")
         if not given:
             return None
-    if isinstance(given, int):
-        size = given
-    elif match := _SIZE.fullmatch(given):
-        size = int(float(match[1]) * (1024 if match[3] else 1000) ** ("KMGT".index(match[2].upper()) + 1))
-    else:
-        raise UsageError(f"{origin} takes a size with a unit, such as 500MB or 4GiB, not '{given}'.")
+    size = parse_size(given, origin)
     if not 16e6 <= size <= 1e15:
         raise UsageError(f"{origin} must be between 16MB and 1000TB, not '{given}'.")
     return size
+
+
+def parse_size(given: str | int, origin: str) -> int:
+    """A number is bytes; text needs a unit."""
+    if not isinstance(given, str):
+        return given
+    if not (match := _SIZE.fullmatch(given)):
+        raise UsageError(f"{origin} takes a size with a unit, such as 500MB or 4GiB, not '{given}'.")
+    return round(float(match[1]) * int((1024 if match[3] else 1000) ** ("KMGT".index(match[2].upper()) + 1)))
 
 
 def _set_up(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:

@@ -44,8 +44,7 @@ def dump(
     For a quantised model, also measure each layer's sensitivity. Dynamic and weight-only models need
     `reference`, the float model, for that; static QDQ models do not. An earlier dump in `output` is replaced.
     """
-    if missing := [name for name in ("onnx", "onnxruntime") if find_spec(name) is None]:
-        raise TracemillError(f"Dumping a model needs {' and '.join(missing)}: install tracemill's `onnx` extra.")
+    require_runtime("Dumping a model")
     if runs < 1 or (threads is not None and threads < 1):
         raise UsageError("`runs=` and `threads=` must be at least 1.")
     if reference is not None and not sensitivity:
@@ -55,3 +54,8 @@ def dump(
     batches = [inputs] if isinstance(inputs, str | os.PathLike | Mapping) else list(inputs)
     float_model = None if reference is None else Path(reference)
     return write_folder(Path(model), batches, Path(output), float_model, sensitivity, runs, threads)
+
+
+def require_runtime(doing: str) -> None:
+    if missing := [name for name in ("onnx", "onnxruntime") if find_spec(name) is None]:
+        raise TracemillError(f"{doing} needs {' and '.join(missing)}: install tracemill's `onnx` extra.")

@@ -30,7 +30,7 @@ def write_folder(
     threads: int | None,
 ) -> DumpResult:
     model, reference = Model(path), Model(reference_path) if reference_path else None
-    _check(model, reference, batches)
+    require_fitting(model, reference, batches)
     if output.exists() and not output.is_dir():
         raise UsageError(f"{output} is a file, and `output=` takes a folder.")
     ledger = Ledger(output)
@@ -68,7 +68,7 @@ def write_folder(
     return DumpResult(output, len(batches), count, measured, tuple(notes))
 
 
-def _check(model: Model, reference: Model | None, batches: Sequence[Batch]) -> None:
+def require_fitting(model: Model, reference: Model | None, batches: Sequence[Batch]) -> None:
     """Find mistakes before any long work."""
     if not batches:
         raise UsageError("`inputs=` names no batch.")

@@ -1,5 +1,7 @@
 """A model's graph, with its external weights left on disk, and sessions for it or for graphs made from it."""
 
+import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -38,6 +40,7 @@ class Model:
         self.constants = {*self.weights, *self.sparse_weights}
         self.inputs = [value for value in graph.input if value.name not in self.constants]
         self.outputs: list[str] = [value.name for value in graph.output]
+        self.logits = next((place for place, name in enumerate(self.outputs) if "logits" in name.lower()), None)
         self.producers = {name: node for node in graph.node for name in node.output if name}
         self.nodes = self._in_execution_order()
         self.consumers: defaultdict[str, list[Any]] = defaultdict(list)
@@ -83,6 +86,20 @@ class Model:
         proto.graph.initializer.extend(self.weights[name] for name in used if name in self.weights)
         proto.graph.sparse_initializer.extend(self.sparse_weights[name] for name in used if name in self.sparse_weights)
         return proto
+
+    def standing_alone(self, nodes: Sequence[Any]) -> Any:
+        """This model with other nodes, and with its external weights inside."""
+        proto = self.with_graph(nodes, self.inputs, [])
+        proto.graph.output.extend(self.proto.graph.output)
+        proto.graph.initializer.extend(self.weights[name] for name in self.outputs if name in self.weights)
+        proto.metadata_props.extend(self.proto.metadata_props)
+        onnx.load_external_data_for_model(proto, self._data_folder)
+        return proto
+
+    def size_bytes(self) -> int:
+        """Of the file and its external data."""
+        outside = (tensor for tensor in _tensors(self.proto.graph) if tensor.external_data)
+        return self.path.stat().st_size + sum(map(tensor_bytes, outside))
 
     def without_weights(self) -> Any:
         proto = self.with_graph([], self.inputs, [])
@@ -156,6 +173,16 @@ def reads(node: Any) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def tensor_bytes(tensor: Any) -> int:
+    narrow = re.match(r"(?:U?INT|FLOAT)([246])(?!\d)", onnx.TensorProto.DataType.Name(tensor.data_type))
+    bits = int(narrow[1]) if narrow else 8 * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+    return int(math.prod(tensor.dims) * bits + 7) // 8
+
+
+def _tensors(graph: Any) -> list[Any]:
+    return [*graph.initializer, *(attribute.t for node in graph.node for attribute in node.attribute)]
+
+
 @contextmanager
 def runtime_errors(doing: str) -> Iterator[None]:
     """ONNX Runtime's exceptions share no base class."""
@@ -174,8 +201,7 @@ def _follow_links(path: Path, graph: Any) -> str:
     ONNX Runtime allows that for a model that it opens itself. Graphs made in memory must name the real files.
     """
     real_folder = path.resolve().parent
-    tensors = [*graph.initializer, *(attribute.t for node in graph.node for attribute in node.attribute)]
-    entries = [entry for tensor in tensors for entry in tensor.external_data if entry.key == "location"]
+    entries = [entry for tensor in _tensors(graph) for entry in tensor.external_data if entry.key == "location"]
     files = [(path.parent / entry.value).resolve() for entry in entries]
     if not all(file.is_relative_to(real_folder) for file in files):
         return str(path.parent.absolute())

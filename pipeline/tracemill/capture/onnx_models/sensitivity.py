@@ -4,7 +4,6 @@ import math
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +16,11 @@ from tracemill.capture.onnx_models.matching import matched
 from tracemill.capture.onnx_models.model import Model, runtime_errors
 from tracemill.capture.onnx_models.module_paths import module_of
 from tracemill.capture.onnx_models.replaced_layers import REPLACEMENTS
+from tracemill.capture.onnx_models.restoring import layer_weights
 from tracemill.capture.onnx_models.switches import SwitchedGraph
+from tracemill.capture.output_error import Noise
 from tracemill.capture_records import Sensitivity, SensitivityHeading
 from tracemill.errors import TracemillError
-
-# Masks are this large, and would drown every other value's energy.
-MASK_MAGNITUDE = 1e30
 
 # A scan costs one to two inferences per layer and batch, and its ranking settles long before this many.
 MAX_SCANNED_BATCHES = 8
@@ -35,34 +33,10 @@ OPTIMISED_NOISE_FACTOR = 4
 _REMEDY = "Name the float model as it was just before quantising, or leave `reference=` out."
 
 
-@dataclass
-class Noise:
-    """The energy of an error over that of the signal, summed over tensors and batches."""
-
-    error: float = 0.0
-    signal: float = 0.0
-
-    def add(self, exact: Sequence[Any], noisy: Sequence[Any]) -> None:
-        for right, found in zip(exact, noisy, strict=True):
-            if not isinstance(right, np.ndarray) or right.dtype.kind != "f":
-                continue
-            if right.shape != found.shape:
-                self.error = math.nan
-                continue
-            wide = right.astype(np.float64)
-            counts = np.abs(wide) < MASK_MAGNITUDE
-            self.error += float(np.square(found[counts] - wide[counts]).sum())
-            self.signal += float(np.square(wide[counts]).sum())
-
-    @property
-    def ratio(self) -> float | None:
-        return self.error / self.signal if self.signal > 0 and math.isfinite(self.error) else None
-
-
 def scan(
     model: Model, graph: SwitchedGraph, feeds: Iterable[Feed], threads: int | None
-) -> list[tuple[float | None, float | None]]:
-    """Each layer's local noise and output noise.
+) -> list[tuple[float | None, float | None, float | None]]:
+    """Each layer's local noise, output noise and KL.
 
     A quantiser stays until every layer that needs it is excluded. Its noise is divided among those layers, so that
     the layers' figures add up to the model's.
@@ -75,7 +49,7 @@ def scan(
     for switch, own_layers in owners.items():
         groups[tuple(own_layers)].add(switch)
     local = [Noise() for _ in graph.layers]
-    at_output = {indices: Noise() for indices in groups}
+    at_output = {indices: Noise(model.logits) for indices in groups}
     watched = list(dict.fromkeys([*model.outputs, *(layer.output for layer in graph.layers)]))
     session = model.literal_session(model.with_graph(graph.nodes, [*model.inputs, *graph.inputs()], watched), threads)
 
@@ -97,11 +71,11 @@ def scan(
             found = run(feed, switches, model.outputs)
             at_output[indices].add(exact_outputs, [found[name] for name in model.outputs])
 
-    totals = [0.0] * len(graph.layers)
+    totals = np.zeros((len(graph.layers), 2))
     for indices, noise in at_output.items():
-        for index in indices:
-            totals[index] += math.nan if noise.ratio is None else noise.ratio / len(indices)
-    return [(own.ratio, None if math.isnan(total) else total) for own, total in zip(local, totals, strict=True)]
+        totals[list(indices)] += np.array([noise.ratio, noise.kl], float) / len(indices)
+    known = [[None if math.isnan(total) else total for total in row] for row in totals.tolist()]
+    return [(own.ratio, ratio, kl) for own, (ratio, kl) in zip(local, known, strict=True)]
 
 
 def is_quantised(model: Model) -> bool:
@@ -148,20 +122,23 @@ def _measure(
             _require_same_function(model, reference, graph, load_batch(batches[0], model), threads)
     with runtime_errors("run the scan"):
         noises = scan(model, graph, (load_batch(batch, model) for batch in batches), threads)
-    if all(output_noise is None for _, output_noise in noises):
+    if all(output_noise is None for _, output_noise, _ in noises):
         raise TracemillError("It has no output of floats that is finite, not all zero and of a steady shape.")
+    weights = layer_weights(model, graph)
     graph.float_weights.clear()
     heading, reference_ns = SensitivityHeading(kind="sensitivity", method=graph.method), Counter[str]()
+    heading.target_bytes = model.size_bytes()
     heading.target_ns = inference_ns(model.session(threads), load_batch(batches[0], model), runs)
     if reference:
         with runtime_errors(f"run {reference.path}"):
             reference_ns = node_times(profile(reference, load_batch(batches[0], reference), runs, threads))
             _measure_whole(heading, model, reference, batches, runs, threads, notes)
     records = []
-    for layer, noise, target_ns in zip(graph.layers, noises, graph.layer_times(node_ns), strict=True):
-        node, figures = layer.node, (None, None) if graph.is_foreign(layer) else noise
+    for layer, noise, target_ns, held in zip(graph.layers, noises, graph.layer_times(node_ns), weights, strict=True):
+        node, (local, output, kl) = layer.node, (None, None, None) if graph.is_foreign(layer) else noise
         module = module_of(node.name, {entry.key: entry.value for entry in node.metadata_props})
-        records.append(Sensitivity(node.name, module, node.op_type, *figures, reference_ns.get(node.name), target_ns))
+        times = reference_ns.get(node.name), target_ns
+        records.append(Sensitivity(node.name, module, node.op_type, local, output, *times, kl, held))
     return heading, records
 
 
@@ -194,14 +171,16 @@ def _measure_whole(
     exact = [session.run(model.outputs, load_batch(batch, model)) for batch in batches]
     del session
 
-    def noise_of(session: Any) -> float | None:
-        noise = Noise()
+    def noise_of(session: Any) -> Noise:
+        noise = Noise(model.logits)
         for batch, outputs in zip(batches, exact, strict=True):
             noise.add(outputs, session.run(model.outputs, load_batch(batch, model)))
-        return noise.ratio
+        return noise
 
-    heading.output_noise = deployed = noise_of(model.session(threads))
-    written = noise_of(model.literal_session(model.with_graph(model.nodes, model.inputs, model.outputs), threads))
+    whole = noise_of(model.session(threads))
+    heading.output_noise = deployed = whole.ratio
+    heading.output_kl = whole.kl
+    written = noise_of(model.literal_session(model.with_graph(model.nodes, model.inputs, model.outputs), threads)).ratio
     if deployed and written and deployed > OPTIMISED_NOISE_FACTOR * written + FLOAT_NOISE:
         notes.append(
             f"ONNX Runtime's optimisations lower this model's output SQNR from {-10 * math.log10(written):.1f} dB to "

@@ -55,7 +55,8 @@ def switch_quantisers(model: Model, reference: Model | None) -> SwitchedGraph:
         parts = {part.output[0]: part for part in (node, *own, *quantisers)}
         after = _after(model, node.output[0])
         own_switches = list(dict.fromkeys(switches[each.output[0]] for each in own))
-        graph.layers.append(Layer(node, (after[0] if after else node).output[0], own_switches, list(parts.values())))
+        output = (after[0] if after else node).output[0]
+        graph.layers.append(Layer(node, output, own_switches, list(parts.values()), is_wrapped=True))
     return graph
 
 

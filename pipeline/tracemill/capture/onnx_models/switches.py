@@ -12,6 +12,7 @@ from tracemill.capture.onnx_models.inputs import Feed
 from tracemill.capture.onnx_models.model import Model
 
 PREFIX = "tracemill/"
+FLOAT_PREFIX = f"{PREFIX}float/"
 # A quantiser may round a weight up or down, and no further. The rest allows for float arithmetic.
 MAX_STEPS_OFF = 1.01
 
@@ -26,6 +27,8 @@ class Layer:
     switches: list[str]
     # The quantised model's nodes that do its work and its conversions.
     parts: list[Any]
+    # In a static model it stays, as the first of its parts, and only its conversions go.
+    is_wrapped: bool = False
 
 
 @dataclass
@@ -34,6 +37,8 @@ class SwitchedGraph:
     nodes: list[Any] = field(default_factory=list)
     layers: list[Layer] = field(default_factory=list)
     switches: list[str] = field(default_factory=list)
+    # By switch: the tensor that it decides, and the nodes that compute it without quantisation.
+    exact_branches: dict[str, tuple[str, Sequence[Any]]] = field(default_factory=dict)
     # Fed, because a graph can hold neither 2 GB nor external data from two folders.
     float_weights: Feed = field(default_factory=dict)
     # How many steps each weight is from the reference's, by its name among the inputs of a layer's node.
@@ -47,6 +52,7 @@ class SwitchedGraph:
         """`output` becomes the result of the last node of one of two branches. Return the switch's name."""
         switch = f"{PREFIX}switch/{len(self.switches)}"
         self.switches.append(switch)
+        self.exact_branches[switch] = output, off
         branches = {
             key: helper.make_graph(nodes, key, [], [helper.make_empty_tensor_value_info(nodes[-1].output[0])])
             for key, nodes in (("then_branch", on), ("else_branch", off))
@@ -59,7 +65,7 @@ class SwitchedGraph:
         return name
 
     def add_float_weight(self, reference: Model, name: str) -> str:
-        own = f"{PREFIX}float/{name}"
+        own = FLOAT_PREFIX + name
         if own not in self.float_weights:
             self.float_weights[own] = reference.values(name)
         return own

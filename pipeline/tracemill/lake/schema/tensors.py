@@ -101,6 +101,14 @@ LAYER_SENSITIVITY = Table(
     | dict.fromkeys(("local_noise", "output_noise", "reference_ns", "target_ns"), "DOUBLE"),
 )
 
+LAYER_DIVERGENCE = Table("layer_divergence", {"seq": "BIGINT", "output_kl": "DOUBLE"})
+
+LAYER_WEIGHTS = Table(
+    "layer_weights",
+    {"op": "VARCHAR", "weight": "VARCHAR", "size_bytes": "BIGINT"}
+    | dict.fromkeys(("is_quantised", "is_always_held"), "BOOLEAN"),
+)
+
 TENSOR_PAIRS = Table(
     "tensor_pairs",
     {

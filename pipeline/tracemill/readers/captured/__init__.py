@@ -44,7 +44,7 @@ FORMATS: tuple[Format | Refusal, ...] = (
     Format(
         "captured_verification", _has_heading("verification"), f"{_READERS}:read_verification", bundle=_with_failed_ops
     ),
-    Format("captured_sensitivity", _has_heading("sensitivity"), f"{_READERS}:read_sensitivity"),
+    Format("captured_sensitivity", _has_heading("sensitivity"), f"{_READERS}:read_sensitivity", version=2),
     Refusal(
         "captured_failed_op", _has_metadata(FAILED_OP_KEY), "it holds the inputs of an op that failed verification"
     ),

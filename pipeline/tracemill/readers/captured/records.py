@@ -10,7 +10,14 @@ from msgspec.structs import asdict
 from tracemill.capture_records import LAYER_KEY, Heading, Layer, Sensitivity, SensitivityHeading, Statistics, VerifiedOp
 from tracemill.errors import BadInputError
 from tracemill.lake.manifest import printable
-from tracemill.lake.schema.tensors import LAYER_SENSITIVITY, TENSOR_QUANTISATION, TENSOR_STATS, VERIFIED_OPS
+from tracemill.lake.schema.tensors import (
+    LAYER_DIVERGENCE,
+    LAYER_SENSITIVITY,
+    LAYER_WEIGHTS,
+    TENSOR_QUANTISATION,
+    TENSOR_STATS,
+    VERIFIED_OPS,
+)
 from tracemill.readers.format import Source
 from tracemill.readers.sink import Sink
 from tracemill.readers.tensors.safetensors import open_tensors
@@ -71,7 +78,12 @@ def read_sensitivity(source: Source, sink: Sink) -> None:
     (file,) = source.files
     sink.properties["sensitivity"] = asdict(_heading(file, SensitivityHeading))
     for seq, layer in _rows(file, Sensitivity, sink):
-        sink.tables.add_row(LAYER_SENSITIVITY, asdict(layer) | {"seq": seq})
+        row = asdict(layer) | {"seq": seq}
+        for weight in row.pop("weights"):
+            sink.tables.add_row(LAYER_WEIGHTS, asdict(weight) | {"op": layer.op})
+        if (kl := row.pop("output_kl")) is not None:
+            sink.tables.add_row(LAYER_DIVERGENCE, {"seq": seq, "output_kl": kl})
+        sink.tables.add_row(LAYER_SENSITIVITY, row)
 
 
 def _heading(file: InputFile, kind: type[Record]) -> Record:
