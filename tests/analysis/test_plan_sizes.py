@@ -56,6 +56,7 @@ def lake(tmp_path_factory):
         ({"max_kl": 0.07}, ["small", "table"], 0.06, 30_600, True),
         # `table` would do, and takes no time, but it triples the size.
         ({"min_sqnr": 20.9}, ["shift"], 0.18, 10_300, True),
+        ({"max_slowdown": 15}, ["small"], 0.12, 10_600, True),
     ],
 )
 def test_each_goal_gets_its_layers_and_their_size(lake, goal, ops, kl, size_bytes, is_met):

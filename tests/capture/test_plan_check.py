@@ -38,7 +38,7 @@ def test_a_plan_for_a_tied_model_has_its_kl_and_size_and_meets_its_goal(dumps, l
     found = lake.show("op_sensitivity")
     alone = {path: kl_of(model, in_int4(model, set("123") - {path}), inputs) for path in "123"}
     assert dict(found["op", "output_kl"].rows()) == pytest.approx(alone, rel=0.2)
-    # A group has 32 values and a zero point of 4 bits, and a scale of 4 bytes. The head's float weight is there already.
+    # A group has 32 values and a zero point of 4 bits, and a scale of 4 bytes. The head's float weight is tied.
     square, head = (rows * 2 * (33 / 2 + 4) for rows in (64, 100))
     assert dict(found["op", "extra_bytes"].rows()) == {"1": 64 * 64 * 4 - square, "2": 64 * 64 * 4 - square, "3": -head}
     check, goal = TorchCheck(model, lambda ops: in_int4(model, ops), inputs, logits=True), min(alone.values()) * 1.1

@@ -6,8 +6,21 @@ import numpy as np
 import pytest
 
 import tracemill
-from onnx_models import FIRST, SECOND, THIRD, WIDTH, node, normal, onnx, onnxruntime, output_noise, perceptron
-from onnx_models import quantise, quantization, save
+from onnx_models import (
+    FIRST,
+    SECOND,
+    THIRD,
+    WIDTH,
+    node,
+    normal,
+    onnx,
+    onnxruntime,
+    output_noise,
+    perceptron,
+    quantise,
+    quantization,
+    save,
+)
 
 BATCH = {"x": normal(9, 64, WIDTH)}
 
@@ -22,10 +35,21 @@ def dynamic(source, target, kept=()):
 
 
 def four_bits(source, target, kept=()):
-    module = pytest.importorskip("onnxruntime.quantization.matmul_nbits_quantizer")
-    quantiser = module.MatMulNBitsQuantizer(onnx.load(source), block_size=16, nodes_to_exclude=list(kept))
-    quantiser.process()
-    onnx.save(quantiser.model.model, target)
+    """One block per column. ONNX Runtime's own quantiser needs another package."""
+    model = onnx.load(source)
+    floats = {tensor.name: tensor for tensor in model.graph.initializer}
+    for product in (each for each in model.graph.node if each.op_type == "MatMul" and each.name not in kept):
+        weight = onnx.numpy_helper.to_array(floats[name := product.input[1]]).T
+        scales = np.abs(weight).max(1) / np.float32(7)
+        levels = (np.round(weight / scales[:, None]) + 8).astype(np.uint8)
+        stored = {f"{name}_Q4": (levels[:, ::2] | levels[:, 1::2] << 4)[:, None], f"{name}_scales": scales}
+        model.graph.initializer.remove(floats[name])
+        model.graph.initializer.extend(onnx.numpy_helper.from_array(values, key) for key, values in stored.items())
+        options = {"domain": "com.microsoft", "K": WIDTH, "N": WIDTH, "bits": 4, "block_size": WIDTH}
+        product.CopyFrom(
+            node(f"{product.name}/MatMulNBits", product.input[0], *stored, output=product.output[0], **options)
+        )
+    onnx.save(model, target)
     return target
 
 

@@ -82,7 +82,12 @@ class Chooser:
         if goal.max_size is not None:
             return self.within_size(goal.max_size)
         allowed_ns = (self._whole.model_ns or 0) * (goal.max_slowdown or 0) / 100
-        return self._best_within([layer.extra_ns or 0 for layer in self.layers], allowed_ns)
+        # A table takes no time to speak of, but is not worth doubling the model unless it halves the error.
+        half, start = self.error_left([]) / 2, self._whole.model_bytes or math.inf
+        worthy = [
+            n for n, layer in enumerate(self.layers) if (layer.extra_bytes or 0) <= start or self._errors[n] >= half
+        ]
+        return self._best_within({n: self.layers[n].extra_ns or 0 for n in worthy}, allowed_ns)
 
     def extended(self, kept: Collection[int], max_error: float) -> list[int]:
         """These, and the cheapest others that bring the predicted error down to `max_error`."""
@@ -93,7 +98,9 @@ class Chooser:
 
     def within_size(self, max_size: int) -> tuple[list[int], bool]:
         start = self._whole.model_bytes or 0
-        chosen, _ = self._best_within([layer.extra_bytes or 0 for layer in self.layers], max_size - start)
+        chosen, _ = self._best_within(
+            dict(enumerate(layer.extra_bytes or 0 for layer in self.layers)), max_size - start
+        )
         # A tied weight was counted for each of its layers, so more may fit.
         for number, error in enumerate(self._errors):
             if error and number not in chosen and (self.size_bytes([*chosen, number]) or 0) <= max_size:
@@ -110,10 +117,11 @@ class Chooser:
         counts = Counter((change["weight"], change["change_bytes"], change["needs"]) for change in changes)
         return self._whole.model_bytes + sum(int(size) for (_, size, needs), n in counts.items() if n >= needs)
 
-    def _best_within(self, costs: Sequence[float], allowed: float) -> tuple[list[int], bool]:
-        choices = best_choices(self._errors, costs)
+    def _best_within(self, costs: dict[int, float], allowed: float) -> tuple[list[int], bool]:
+        numbers = list(costs)
+        choices = best_choices([self._errors[n] for n in numbers], list(costs.values()))
         within = [choice for choice in choices if choice.cost <= allowed]
-        return list((within[-1] if within else choices[0]).items()), bool(within)
+        return [numbers[place] for place in (within[-1] if within else choices[0]).items()], bool(within)
 
     def _cost(self, layer: Layer) -> float:
         """A percent of the model's size counts as much as a percent of its time."""

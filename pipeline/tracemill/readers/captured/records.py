@@ -78,12 +78,12 @@ def read_sensitivity(source: Source, sink: Sink) -> None:
     (file,) = source.files
     sink.properties["sensitivity"] = asdict(_heading(file, SensitivityHeading))
     for seq, layer in _rows(file, Sensitivity, sink):
-        row = asdict(layer) | {"seq": seq}
+        row = asdict(layer)
         for weight in row.pop("weights"):
             sink.tables.add_row(LAYER_WEIGHTS, asdict(weight) | {"op": layer.op})
         if (kl := row.pop("output_kl")) is not None:
             sink.tables.add_row(LAYER_DIVERGENCE, {"seq": seq, "output_kl": kl})
-        sink.tables.add_row(LAYER_SENSITIVITY, row)
+        sink.tables.add_row(LAYER_SENSITIVITY, row | {"seq": seq})
 
 
 def _heading(file: InputFile, kind: type[Record]) -> Record:
