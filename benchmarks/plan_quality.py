@@ -3,7 +3,7 @@
     plan_quality.py [CASE ...]
 
 A quarter of the layers are kept. The scan quantises one layer at a time, on the inputs that the plan saw.
-The cases SmolLM2 and Pythia-70m set a plan of the same size against keeping the first and last block, by KL.
+Pythia-70m, SmolLM2-8 and SmolLM2-30 set a plan against keeping the first and last block, by KL at the same size.
 """
 
 import copy
@@ -52,8 +52,12 @@ def torchao_int4(model, names):
     quantize_(model, IntxWeightOnlyConfig(torch.int4, PerGroup(32)), lambda _, path: path in names)
 
 
-# With the number of blocks: 8 of SmolLM2's 30, and all of Pythia's.
-LANGUAGE_MODELS = {"SmolLM2": (MODELS["SmolLM2"].repository, 8), "Pythia-70m": (MODELS["Pythia"].repository, 6)}
+# With the number of blocks to keep. Pythia has no more.
+LANGUAGE_MODELS = {
+    "Pythia-70m": (MODELS["Pythia"].repository, 6),
+    "SmolLM2-8": (MODELS["SmolLM2"].repository, 8),
+    "SmolLM2-30": (MODELS["SmolLM2"].repository, 30),
+}
 FRESH_TEXTS = (
     "The museum reopened in June after a long repair of its roof. Visitors now enter through the garden, where a "
     "small cafe sells soup and bread, and the old ticket hall has become a room for children to draw and paint in.",

@@ -14,8 +14,8 @@ from tracemill.lake.schema.tensors import LAYER_SENSITIVITY
 
 # Each miss aims this much further below the goal, so that a near one does not cost a run per layer.
 _MARGIN = 0.98
-# The largest misses that docs/mixed-precision.md reports.
-_UNCHECKED = "Unchecked: the SQNR may be off by 2 dB at 8 bits and by 4 dB at 4 bits{}. A check measures the plan."
+# The largest misses in docs/mixed-precision.md, rounded up.
+_UNCHECKED = "Unchecked: the SQNR may be off by as much as 4 dB{}. A check measures the plan."
 
 
 class Check(Protocol):
