@@ -9,13 +9,14 @@ from pathlib import Path
 from commands import large_reports, many_comparisons, start_up
 from harness import Bench
 from nsight import nsight
+from serving import serving
 from tensors import tensors
 from traces import etdump, ingest, many_ranks, one_trace, peer
 from unsampled_steps import unsampled_steps
 from views import stock_duckdb, views
 
 JOBS = (
-    *(peer, start_up, ingest, one_trace, many_ranks, large_reports, nsight),
+    *(peer, start_up, ingest, one_trace, many_ranks, large_reports, nsight, serving),
     *(tensors, many_comparisons, etdump, stock_duckdb, views, unsampled_steps),
 )
 BENCHMARKS = {job.__name__: job for job in JOBS}

@@ -34,6 +34,7 @@ TUNING = (
     "wav2vec 2.0",
     "T5",
     "Pythia",
+    "GPT-2",
 )
 DECODERS = [name for name, model in MODELS.items() if model.architecture == "decoder"]
 # For each kind of run: what records its trials, its precisions, and the models that it suits.

@@ -15,7 +15,8 @@ WITH evidence AS (
                 * (least(quantised_db, own_grid_db) IS NOT NULL)::INTEGER
         )) AS new_offset,
         -- One token's error is often a gain by chance: a norm or a softmax scales all its channels alike.
-        pattern
+        -- Where little of its inputs is left, it is unrelated to the reference, so its error follows the reference too.
+        if(inputs_db < threshold.coarsest_db() AND pairs.cause = 'curve' AND NOT is_scale_error, 0, pattern)
             * if(pairs.cause = 'curve' AND finite_count <= threshold.few_rows() * shape[-1], threshold.offset_weight(),
                 1)
             - if(own_grid_db IS NULL, 0, pow(10, least(judged_db - own_grid_db, 0) / 10)) AS own_pattern,

@@ -46,5 +46,5 @@ SELECT
     END AS time_ns,
     batch
 FROM listed
-WINDOW kind AS (PARTITION BY run, marker, batch)
+WINDOW kind AS (PARTITION BY run, marker)
 ORDER BY run, rank, source_id, marker, step;

@@ -31,6 +31,7 @@ NARROW_PIXELS = 2
 MOST_THREADS, MOST_STREAMS = 3, 6
 
 _KINDS = {"host": PURPLE, "launch": SKY, "compute": BLUE, "communication": ORANGE, "copy": GREEN, "gap": GREY}
+_KINDS |= {"unknown": "#6e7781"}
 _PLACES = ("path", "ranges", "host", "stream", "communication")
 _LANE_HEIGHT, _BAR_HEIGHT = 26, 17
 # A narrower bar has no room for a name that can be recognised.
