@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tracemill.analysis.comparisons import Comparison
     from tracemill.analysis.diff import Diff, IterationChange, MainChange, Spread
     from tracemill.analysis.findings import Finding
+    from tracemill.analysis.gate import Gate, Measured
     from tracemill.analysis.inspection.result import AxisErrors, Cause, Element, ErrorBin, Histograms, Inspection
     from tracemill.analysis.plan import KeptLayer, Plan
     from tracemill.analysis.runs import run_names
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
         VerifiedOps,
     )
     from tracemill.analysis.tradeoffs import Tradeoff
+    from tracemill.analysis.trend import Trend, TrendPoint
     from tracemill.analysis.verdict import Fault, GateFailure, Suspect, TensorPair, Verdict
     from tracemill.analysis.what_if import Prediction
     from tracemill.api import Lake, open
@@ -68,6 +70,7 @@ __all__ = [
     "FailedFile",
     "Fault",
     "Finding",
+    "Gate",
     "GateFailure",
     "Histograms",
     "IngestResult",
@@ -79,6 +82,7 @@ __all__ = [
     "LakeError",
     "LoggedStatistics",
     "MainChange",
+    "Measured",
     "Measurement",
     "NpuInference",
     "OnnxCheck",
@@ -99,6 +103,8 @@ __all__ = [
     "TensorPair",
     "TracemillError",
     "Tradeoff",
+    "Trend",
+    "TrendPoint",
     "UsageError",
     "Verdict",
     "VerifiedOps",
@@ -140,6 +146,8 @@ _HOMES = {
         "VerifiedOps",
     ),
     "analysis.tradeoffs": ("Tradeoff",),
+    "analysis.gate": ("Gate", "Measured"),
+    "analysis.trend": ("Trend", "TrendPoint"),
     "analysis.verdict": ("Fault", "GateFailure", "Suspect", "TensorPair", "Verdict"),
     "api": ("Lake", "open"),
     "capture.onnx_models": ("DumpResult", "dump"),

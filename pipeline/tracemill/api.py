@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from tracemill.analysis.plan import Check, Plan
     from tracemill.analysis.summary import RunSummary
     from tracemill.analysis.tradeoffs import Tradeoff
+    from tracemill.analysis.trend import Trend
     from tracemill.analysis.verdict import Verdict
     from tracemill.analysis.what_if import Prediction
     from tracemill.lake.values import Array
@@ -285,11 +286,25 @@ class Lake:
         with self.database.current():
             return load_tensor(self.database, run, name, {"step": step, "rank": rank, "call": call, "file": file})
 
-    def diff(self, base: str, new: str) -> "Diff":
-        """Compare the speed of two runs: iteration time, bandwidth, and time per op."""
+    def diff(self, base: str | Sequence[str], new: str, *, last: int | None = None) -> "Diff":
+        """Compare the speed of a run with its baseline's: iteration time, bandwidth, and time per op.
+
+        `base` is one or more runs, by name or by a pattern with `*`. Only the `last` of them count, by default 30.
+        """
         from tracemill.analysis.diff import diff
 
-        return diff(self.database, base, new)
+        return diff(self.database, base, new, last)
+
+    def trend(
+        self, runs: Sequence[str] | None = None, *, tags: Mapping[str, str] | None = None, order_by: str | None = None
+    ) -> "Trend":
+        """Follow the figures of all runs, or of those named or tagged, and mark where they changed.
+
+        `runs` may be patterns with `*`. They are ordered by time, or by the value of the tag `order_by`.
+        """
+        from tracemill.analysis.trend import trend
+
+        return trend(self.database, _listed(runs) or (), tags or {}, order_by)
 
     def what_if(self, run: str, scales: Mapping[str, float] | Sequence[str]) -> "Prediction":
         """Predict a run's mean step with some durations scaled, by replaying it.
@@ -307,6 +322,7 @@ class Lake:
         npu_cycles, npu_traffic, statistics.
         For a reference and a target that were compared: sqnr, tradeoffs, plan, and inspect, which shows the fault or
         an op that is named third. For a base and a new run: diff.
+        For any runs, by default all: trend.
         """
         from tracemill.report.charts import one_chart
 

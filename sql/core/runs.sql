@@ -9,6 +9,7 @@
 -- problems    How many sources are partial or failed.
 -- tags        Its labels from --tag, as a map: tags['key'].
 -- roots       The paths that were ingested.
+-- time        When it was recorded, in UTC: by its traces' clock if that is a calendar's, else by its latest file.
 CREATE VIEW runs AS
 SELECT
     run,
@@ -19,8 +20,16 @@ SELECT
     sum(size_bytes) FILTER (has_data)::BIGINT AS size_bytes,
     count(*) FILTER (status <> 'ok') AS problems,
     any_value(tags) AS tags,
-    any_value(roots) AS roots
-FROM (SELECT *, status IN ('ok', 'partial') AS has_data FROM raw_sources WHERE status <> 'skipped')
+    any_value(roots) AS roots,
+    make_timestamp(coalesce(
+        -- From 2010 to 2100. Other clocks count from the machine's start.
+        min(last_ns) FILTER (last_ns BETWEEN 1.26e18 AND 4.1e18), max(modified_ns) FILTER (has_data)
+    ) // 1000) AS time
+FROM (
+    SELECT *, status IN ('ok', 'partial') AS has_data, try_cast(properties ->> 'last_ts_ns' AS BIGINT) AS last_ns
+    FROM raw_sources
+    WHERE status <> 'skipped'
+)
 JOIN raw_runs USING (run)
 GROUP BY run
 ORDER BY run;

@@ -11,14 +11,14 @@ WITH contexts AS (
 own AS MATERIALIZED (SELECT * FROM iterations ANTI JOIN contexts USING (marker, batch) WHERE run IN ($1, $2)),
 figures AS (
     SELECT
-        0 AS place, 'ns' AS unit, run, marker, batch, time_ns AS figure, bool_and(is_cold) OVER kind AS is_cold,
+        0 AS place, 'ns' AS unit, run, marker, batch, step, time_ns AS figure, bool_and(is_cold) OVER kind AS is_cold,
         if(count(host_ns) OVER kind = 0, 'device time', basis) AS measure
     FROM own
     WHERE time_ns IS NOT NULL
     WINDOW kind AS (PARTITION BY run, marker, batch)
     UNION ALL
     SELECT
-        place, 'ns', run, marker, batch, if(is_device, device_ns, if(host_ns IS NULL, NULL, e2e_ns)) AS figure,
+        place, 'ns', run, marker, batch, step, if(is_device, device_ns, if(host_ns IS NULL, NULL, e2e_ns)) AS figure,
         coalesce(of_cold, false), if(is_device, 'device time', 'end-to-end time')
             || if(of_cold IS NULL, ', cold against warm', '')
     FROM own
@@ -27,12 +27,17 @@ figures AS (
         AS measures(place, is_device, of_cold) ON coalesce(is_cold = of_cold, true)
     WHERE NOT is_stub AND figure > 0
     UNION ALL
-    SELECT 7, 'cycles', run, 'NPU', NULL, timeline_cycles, false, 'NPU timeline'
+    SELECT 7, 'cycles', run, 'NPU', NULL, NULL, timeline_cycles, false, 'NPU timeline'
     FROM npu_summary
     WHERE run IN ($1, $2) AND timeline_cycles > 0
 )
-SELECT * EXCLUDE (figure), count(*) AS count, quantile_cont(figure, [0.5, 0.1, 0.9]) AS quantiles
-FROM figures
+SELECT
+    * EXCLUDE (figure, step, slowest_step), count(*) AS count, quantile_cont(figure, [0.5, 0.1, 0.9]) AS quantiles,
+    [avg(figure), 1.4826 * mad(figure::DOUBLE), avg(figure) FILTER (step <> slowest_step)] AS means
+FROM (
+    SELECT *, arg_max(step, figure) OVER (PARTITION BY place, run, marker, batch, is_cold, measure) AS slowest_step
+    FROM figures
+)
 GROUP BY ALL
 HAVING median(figure) > 0
 ORDER BY place, marker, batch;

@@ -13,7 +13,18 @@ from tracemill.lake.scope import KEYS
 from tracemill.lake.script import MANIFEST_RELATIONS
 
 MODELS = packaged_models()
-TOPICS = ["timing", "serving", "device", "bandwidth", "ranks", "critical_path", "roofline", "statistics", "precision"]
+TOPICS = [
+    "timing",
+    "serving",
+    "device",
+    "bandwidth",
+    "ranks",
+    "critical_path",
+    "roofline",
+    "statistics",
+    "precision",
+    "trend",
+]
 LAYERS = ["staging", "core", *TOPICS, "advice", "capture", "findings"]
 FORMATS = {folder.name for folder in (SQL_FOLDER / "staging").iterdir()}
 # These raw relations have one form for every format.

@@ -1,11 +1,15 @@
 """What changed in speed between two runs. The figures come from the views; this only sets them side by side."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tracemill.analysis.gaps import is_scheduled, listed, scopes_of, source_gaps
+from tracemill.analysis.gate import Figure, Gate, Limit, Measured, gate, measured
+from tracemill.analysis.recounts import recounts_of
+from tracemill.analysis.runs import runs_matching
 from tracemill.display.units import duration, plural, shortened
+from tracemill.errors import UsageError
 from tracemill.lake.catalog import query
 from tracemill.lake.database import Database, Row
 from tracemill.lake.parsing import sql_text
@@ -17,16 +21,24 @@ _MOST_RANKS = 1 << 22
 _LEAST_EXPLAINED = 0.25
 # Among the many batches of a server, one with fewer steps would be the slowest by chance.
 _FEWEST_STEPS = 4
+_MEAN_APART_PERCENT = 5
+_MOST_BASELINE_RUNS = 30
+# What a time is taken to vary by where there is only one sample.
+_UNKNOWN_SPREAD = 0.03
 
 
 @dataclass(frozen=True)
 class Spread:
-    """The median and the 10th and 90th percentiles of a measure, over a run's steps and ranks."""
+    """The median, the 10th and 90th percentiles and the mean of a measure, over a run's steps and ranks."""
 
     count: int
     median: float
     p10: float
     p90: float
+    mean: float | None = None
+    # 1.48 median absolute deviations, which a few slow steps do not move.
+    deviation: float = 0.0
+    mean_without_slowest: float | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +58,11 @@ class IterationChange:
     batch: str | None = None
 
     @property
+    def kind(self) -> str:
+        """The marker, with a server's batch."""
+        return ", ".join(filter(None, (self.marker, self.batch)))
+
+    @property
     def slowdown_percent(self) -> float:
         """The change in the median, as a percentage of the base. Negative if the new run is faster."""
         return 100 * (self.new.median - self.base.median) / self.base.median
@@ -55,8 +72,8 @@ class IterationChange:
         """Whether either run's median lies between the other run's 10th and 90th percentiles."""
         return self.base.p10 <= self.new.median <= self.base.p90 or self.new.p10 <= self.base.median <= self.new.p90
 
-    def describe(self) -> list[str]:
-        """The verdict, and an indented line for each run."""
+    def describe(self, is_gated: bool = False) -> list[str]:
+        """The verdict, and an indented line for each run. Beside a gate, noise is left for that to judge."""
 
         def shown(value: float) -> str:
             return duration(value) if self.unit == "ns" else f"{value:,.0f} cycles"
@@ -64,12 +81,14 @@ class IterationChange:
         percent = self.slowdown_percent
         verdict = "unchanged" if percent == 0 else f"{abs(percent):.1f}% {'slower' if percent > 0 else 'faster'}"
         if min(self.base.count, self.new.count) < 2:
-            verdict += "; one sample cannot tell that from noise"
-        elif percent and self.is_within_spread:
+            verdict += "" if is_gated else "; one sample cannot tell that from noise"
+        elif percent and self.is_within_spread and not is_gated:
             verdict += ", which is within the spread between steps"
-        lines = [
-            f"Iteration ({', '.join(filter(None, (self.marker, self.batch)))}, median {self.measure}): {verdict}."
-        ] + [
+        if self.base.mean and self.new.mean:
+            mean = 100 * (self.new.mean / self.base.mean - 1)
+            if abs(mean - percent) >= _MEAN_APART_PERCENT:
+                verdict += f". The mean is {abs(mean):.1f}% {'slower' if mean > 0 else 'faster'}"
+        lines = [f"Iteration ({self.kind}, median {self.measure}): {verdict}."] + [
             f"  {label} {shown(side.median)}; p10 to p90 {shown(side.p10)} to {shown(side.p90)}, "
             f"over {plural(side.count, 'sample')}"
             for label, side in (("base:", self.base), ("new: ", self.new))
@@ -127,21 +146,41 @@ class Diff:
     main_change: MainChange | None = None
     # What either run lacks: ranks, steps, or part of a file. Each fails the gate.
     gaps: list[str] = field(default_factory=list)
+    # All the baseline's runs. `base` is the one with their median iteration time.
+    baseline: list[str] = field(default_factory=list)
+    # What the gate judges, against all of them.
+    measures: list[Measured] = field(default_factory=list)
+    # The ops that came or went, or are called more often or on other shapes.
+    recounts: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
         verdict = self.iteration.describe()[0] if self.iteration else f"Cannot be compared: {self.problem}."
         return f"<Diff of {self.new} against {self.base}, with {plural(len(self.ops), 'op')}. {verdict}>"
 
+    def gate(
+        self,
+        max_slowdown: float | None = None,
+        max_memory_growth: float | None = None,
+        max_bandwidth_drop: float | None = None,
+    ) -> Gate:
+        """Hold the new run against these limits, in percent. It fails unless all runs were seen whole."""
+        problems = [self.problem] if self.problem and max_slowdown is not None else []
+        limits = {"max_slowdown": max_slowdown, "max_memory_growth": max_memory_growth}
+        return gate(self.measures, limits | {"max_bandwidth_drop": max_bandwidth_drop}, [*problems, *self.gaps])
+
     def passes(self, max_slowdown: float) -> bool:
-        """Whether iteration time grew by at most `max_slowdown` percent. False unless both runs were seen whole."""
-        return self.iteration is not None and not self.gaps and self.iteration.slowdown_percent <= max_slowdown
+        """Whether `gate` passes with this limit. A run that is too noisy to tell does not."""
+        return self.gate(max_slowdown).outcome == "passed"
 
 
-def diff(database: Database, base: str, new: str) -> Diff:
+def diff(database: Database, bases: str | Sequence[str], new: str, last: int | None = None) -> Diff:
     with database.current():
-        for run in (base, new):
-            database.require_run(run)
-        changes = _iteration_changes(database, base, new)
+        database.require_run(new)
+        baseline = _baseline(database, [bases] if isinstance(bases, str) else bases, new, last)
+        by_base = {run: _iteration_changes(database, run, new) for run in baseline}
+        ranked = sorted((own[0].slowdown_percent, run) for run, own in by_base.items() if own)
+        base = ranked[len(ranked) // 2][1] if ranked else baseline[-1]
+        changes = by_base[base]
         iteration = changes[0] if changes else None
         markers = {run: _markers(database, run) for run in (base, new)} if iteration is None else {}
         shared = set.intersection(*map(set, markers.values())) if markers else set()
@@ -162,12 +201,57 @@ def diff(database: Database, base: str, new: str) -> Diff:
         operators = database.rows(operators_sql(base, new, iteration)) if ops and not is_cold_stand_in else []
         main = _main_change(database, base, new, iteration, ops) if iteration else None
         bandwidth = database.rows(query("diff_bandwidth"), base, new)
-        gaps = [gap for run in dict.fromkeys((base, new)) for gap in source_gaps(database.manifest, run)]
+        gaps = [gap for run in dict.fromkeys((*baseline, new)) for gap in source_gaps(database.manifest, run)]
         gaps += _step_gaps(database, base, new, iteration) if iteration and iteration.unit == "ns" else ()
         served, compared = _served(database, new), {change.marker for change in changes}
         if iteration and sum(served[marker] for marker in served.keys() - compared) > sum(served.values()) / 2:
             gaps.append(f"most of the time of '{new}' is in steps of a kind or batch size that '{base}' does not have")
-        return Diff(base, new, iteration, problem or None, changes[1:], bandwidth, ops, operators, main, gaps)
+        gaps += [f"'{run}' has no step like those of '{new}'" for run, own in by_base.items() if changes and not own]
+        measures = [*_step_measures(changes, by_base), *_other_measures(database, baseline, new)]
+        recounts = recounts_of(database, [base, new]).get(new, []) if not served else []
+        return Diff(
+            base, new, iteration, problem or None, changes[1:], bandwidth, ops, operators, main, gaps, baseline, measures,
+            recounts,
+        )  # fmt: skip
+
+
+def _baseline(database: Database, patterns: Sequence[str], new: str, last: int | None) -> list[str]:
+    """In order of time. A pattern stands for runs that are no later than the new one."""
+    runs = runs_matching(database.manifest.runs, patterns)
+    if len(runs) > 1 or runs != list(patterns):
+        places = {row["run"]: n for n, row in enumerate(database.rows("SELECT run FROM runs ORDER BY time, run"))}
+        runs = [run for run in runs if run != new and (run in patterns or places.get(run, 0) < places.get(new, 0))]
+        runs.sort(key=lambda run: places.get(run, 0))
+    if not runs:
+        raise UsageError(f"The baseline has no run from before '{new}'.")
+    return runs[-(last or _MOST_BASELINE_RUNS) :]
+
+
+def _step_measures(changes: list[IterationChange], by_base: dict[str, list[IterationChange]]) -> Iterator[Measured]:
+    def figures(side: Spread, unit: str) -> tuple[Figure, Figure]:
+        spread = side.deviation / side.median if side.count > 1 else _UNKNOWN_SPREAD * (unit == "ns")
+        mean = Figure(side.mean or side.median, spread, side.count, side.mean_without_slowest)
+        return Figure(side.median, spread, side.count), mean
+
+    for change in changes:
+        alike = (c for own in by_base.values() for c in own if (c.kind, c.measure) == (change.kind, change.measure))
+        bases = zip(*(figures(each.base, change.unit) for each in alike), strict=True)
+        for word, own, new in zip(("median", "mean"), bases, figures(change.new, change.unit), strict=True):
+            if word == "median" or max(change.base.count, change.new.count) > 2:
+                yield measured("max_slowdown", f"the {word} step ({change.kind})", own, new)
+
+
+def _other_measures(database: Database, baseline: list[str], new: str) -> Iterator[Measured]:
+    limits: dict[str, Limit] = {"peak_memory": "max_memory_growth", "bandwidth": "max_bandwidth_drop"}
+    series: defaultdict[tuple[str, str | None], dict[str, Figure]] = defaultdict(dict)
+    sql = "FROM run_measures WHERE run IN ? AND measure IN ?"
+    for row in database.rows(sql, runs := [*baseline, new], list(limits), runs=runs):
+        spread = _UNKNOWN_SPREAD if row["spread"] is None else row["spread"]
+        series[row["measure"], row["series"]][row["run"]] = Figure(row["value"], spread, row["samples"])
+    for (measure, label), figures in series.items():
+        if new in figures and (own := [figures[run] for run in baseline if run in figures]):
+            name = measure.replace("_", " ") + (f" ({label})" if label else "")
+            yield measured(limits[measure], name, own, figures[new])
 
 
 def _served(database: Database, run: str) -> dict[str, float]:
@@ -282,7 +366,7 @@ def _iteration_changes(database: Database, base: str, new: str) -> list[Iteratio
     spreads: defaultdict[tuple[int, str, str, str | None, str, bool], dict[str, Spread]] = defaultdict(dict)
     for row in rows:
         kind = row["place"], row["unit"], row["marker"], row["batch"], row["measure"], row["is_cold"]
-        spreads[kind][row["run"]] = Spread(row["count"], *row["quantiles"])
+        spreads[kind][row["run"]] = Spread(row["count"], *row["quantiles"], *row["means"])
     changes: defaultdict[str, dict[str | None, IterationChange]] = defaultdict(dict)
     for (place, unit, marker, batch, measure, is_cold), sides in spreads.items():
         label = f"cold {measure}" if is_cold else measure

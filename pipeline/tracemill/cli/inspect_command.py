@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import tracemill
-from tracemill.cli.comparison_commands import DiffFormat
+from tracemill.cli.comparison_commands import RowFormat
 from tracemill.cli.options import LakeOption, MemoryLimitOption, run_names
 from tracemill.display.formats import json_text
 from tracemill.display.units import figure
@@ -23,8 +23,8 @@ def inspect(
     rank: Annotated[int | None, Option(help="Its rank. [default: the fault's, else the worst]")] = None,
     call: Annotated[int | None, Option(help="Its call within the step. [default: the worst]")] = None,
     output_format: Annotated[
-        DiffFormat, Option("--format", "-f", help="table is for people; json has every bin.")
-    ] = DiffFormat.TABLE,
+        RowFormat, Option("--format", "-f", help="table is for people; json has every bin.")
+    ] = RowFormat.TABLE,
     memory_limit: MemoryLimitOption = None,
     lake: LakeOption = None,
 ) -> None:
@@ -34,7 +34,7 @@ def inspect(
     """
     with tracemill.open(lake, runs=[reference, target], memory_limit=memory_limit) as opened:
         found = opened.inspect(reference, target, op, step=step, rank=rank, call=call)
-    if output_format == DiffFormat.JSON:
+    if output_format == RowFormat.JSON:
         print(json_text(asdict(found)))
     else:
         _print(found)

@@ -14,7 +14,14 @@ from typing import Annotated
 import typer
 
 import tracemill
-from tracemill.cli import comparison_commands, ingest_commands, inspect_command, lake_commands, plan_command
+from tracemill.cli import (
+    comparison_commands,
+    ingest_commands,
+    inspect_command,
+    lake_commands,
+    plan_command,
+    speed_commands,
+)
 from tracemill.errors import TracemillError, UsageError, with_flags
 
 app = typer.Typer(
@@ -32,7 +39,8 @@ for command in (
     comparison_commands.compare,
     inspect_command.inspect,
     plan_command.plan,
-    comparison_commands.diff,
+    speed_commands.diff,
+    speed_commands.trend,
     comparison_commands.what_if,
     lake_commands.report,
     lake_commands.export,

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from tracemill.display.formats import plain
+from tracemill.display.formats import markdown_table, markdown_text, plain
 from tracemill.display.units import for_people, heading, shortened_apart
 
 # In a pipe there is no width to fit, and a cut name cannot be searched for.
@@ -75,6 +75,34 @@ def print_rows(rows: Sequence[Mapping[str, object]]) -> None:
     if rows:
         columns = [column for column in rows[0] if any(row[column] is not None for row in rows)]
         print_table(columns, [[row[column] for column in columns] for row in rows], indent=4)
+
+
+class Page:
+    """A title, lines and tables, for the terminal or as Markdown."""
+
+    def __init__(self, is_markdown: bool) -> None:
+        self.is_markdown = is_markdown
+
+    def title(self, text: str) -> None:
+        if self.is_markdown:
+            print(f"### {markdown_text(text)}\n")
+        else:
+            say(text, "bold")
+
+    def line(self, text: str, style: str = "") -> None:
+        """One that starts with two spaces belongs to the one before."""
+        if self.is_markdown:
+            print(f"{'  ' * text.startswith('  ')}- {markdown_text(text.strip())}")
+        else:
+            say(f"  {text}", style)
+
+    def rows(self, rows: Sequence[Mapping[str, object]]) -> None:
+        if not self.is_markdown:
+            print_rows(rows)
+        elif rows:
+            columns = [column for column in rows[0] if any(row[column] is not None for row in rows)]
+            cells = ([_cell(column, row[column]) for column in columns] for row in rows)
+            print("", *markdown_table([heading(column) for column in columns], cells), "", sep="\n")
 
 
 def print_definitions(definitions: Mapping[str, str]) -> None:

@@ -4,7 +4,7 @@ import csv
 import json
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import IO
@@ -93,13 +93,20 @@ def _write_csv(result: QueryResult, file: IO[str]) -> None:
     writer.writerows(map(cell, row) for row in result.rows)
 
 
-def _write_markdown(result: QueryResult, file: IO[str]) -> None:
-    def line(values: Sequence[object]) -> str:
-        cells = (_MARKUP.sub(r"\\\g<0>", plain(_raw_text(value).replace("\n", " "))) for value in values)
-        return f"| {' | '.join(cells)} |\n"
+def markdown_text(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", plain(text.replace("\n", " ")))
 
-    file.write(line(result.columns) + "|" + "---|" * len(result.columns) + "\n")
-    file.writelines(map(line, result.rows))
+
+def markdown_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    def line(values: Sequence[object]) -> str:
+        return f"| {' | '.join(markdown_text(_raw_text(value)) for value in values)} |"
+
+    yield from (line(columns), "|" + "---|" * len(columns))
+    yield from map(line, rows)
+
+
+def _write_markdown(result: QueryResult, file: IO[str]) -> None:
+    file.writelines(f"{line}\n" for line in markdown_table(result.columns, result.rows))
 
 
 WRITERS: dict[str, Writer] = {"csv": _write_csv, "json": _write_json, "markdown": _write_markdown}

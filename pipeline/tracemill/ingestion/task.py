@@ -100,4 +100,5 @@ def _read(task: ReadTask, format_: Format, staged: Path, scratch: Path) -> Sourc
         checksums=checksums_of(staged),
         diagnostics=list(sink.diagnostics.values()),
         failed_files=sink.failed_files,
+        modified_ns=max((ns for file in source.files if 0 < (ns := file.modified_ns or 0) < 2**63), default=None),
     )

@@ -69,6 +69,8 @@ class SourceRecord(msgspec.Struct, omit_defaults=True):
     checksums: dict[str, Checksum] = {}
     # As in the run's record.
     run_folder: str | None = None
+    # When its latest file was written, from the epoch.
+    modified_ns: int | None = None
 
     @property
     def has_data(self) -> bool:

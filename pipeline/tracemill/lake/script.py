@@ -41,6 +41,7 @@ MANIFEST_RELATIONS = {
         "size_bytes": "BIGINT",
         "file_count": "BIGINT",
         "properties": "JSON",
+        "modified_ns": "BIGINT",
     },
     "raw_diagnostics": {
         "run": "VARCHAR",

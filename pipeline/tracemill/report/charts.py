@@ -6,6 +6,7 @@ from itertools import groupby
 
 from tracemill.analysis.diff import diff
 from tracemill.analysis.inspection.command import inspect
+from tracemill.analysis.trend import trend
 from tracemill.errors import TracemillError, UsageError, unknown_name
 from tracemill.lake.catalog import filled
 from tracemill.lake.database import Database, Row
@@ -14,6 +15,7 @@ from tracemill.report import npu, operators, plan, precision, roofline, serving,
 from tracemill.report.changes import diff_chart
 from tracemill.report.chart import Chart, ChartKind
 from tracemill.report.inspection import inspection_chart
+from tracemill.report.trend import trend_chart
 
 # A run's name; or those of a reference and a target.
 Subject = tuple[str, ...]
@@ -57,8 +59,12 @@ def make_charts(database: Database, kind: ChartKind, subjects: Sequence[Subject]
 
 
 def one_chart(database: Database, name: str, runs: Subject) -> Chart:
-    if name not in (names := (*_KINDS, "diff", "inspect")):
+    if name not in (names := (*_KINDS, "diff", "inspect", "trend")):
         raise unknown_name("chart", name, names)
+    if name == "trend":
+        if chart := trend_chart(trend(database, runs, {}, None)):
+            return chart
+        raise TracemillError("There is nothing to draw as 'trend'. It needs two runs with one measure.")
     runs, op = (runs[:2], runs[2]) if name == "inspect" and len(runs) == 3 else (runs, None)
     count = len(_KINDS[name].keys) if name in _KINDS else 2
     if len(runs) != count:

@@ -103,7 +103,13 @@ def _list_tar(stream: IO[bytes], contents: Contents, *, is_gzipped: bool) -> Non
                     if not read_at(stream, info.offset_data + info.size - 1, 1):
                         raise CutOffError
                     contents.members[path] = TarMember(
-                        path, info.size, archive.stamp, archive, info.offset_data, is_gzipped
+                        path,
+                        info.size,
+                        archive.stamp,
+                        archive,
+                        info.offset_data,
+                        is_gzipped,
+                        modified_ns=int(info.mtime) * 10**9,
                     )
                 elif info.islnk() or info.issym():
                     folder = posixpath.dirname(info.name) if info.issym() else ""
@@ -149,7 +155,16 @@ def _list_zip(stored: IO[bytes], contents: Contents) -> None:
             contents.unreadable[path] = f"zip method {info.compress_type} is not read, only deflate; unpack the archive"
         else:
             stamp, is_deflated = f"{info.file_size}:{info.CRC:08x}", info.compress_type == ZIP_DEFLATED
-            member = ZipMember(path, info.file_size, stamp, archive, info.header_offset, is_deflated, info.CRC)
+            member = ZipMember(
+                path,
+                info.file_size,
+                stamp,
+                archive,
+                info.header_offset,
+                is_deflated,
+                info.CRC,
+                modified_ns=archive.modified_ns,
+            )
             contents.members[path] = member
 
 

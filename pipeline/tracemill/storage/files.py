@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePath
 from typing import IO, ClassVar
@@ -34,6 +34,7 @@ class InputFile:
     path: PurePath
     size: int
     stamp: str
+    modified_ns: int | None = field(default=None, kw_only=True, compare=False)
     # Whether `open()` reaches any position without reading all that comes before it.
     seeks_cheaply: ClassVar[bool] = True
 
@@ -44,7 +45,8 @@ class InputFile:
     @classmethod
     def of(cls, path: Path, status: os.stat_result) -> "InputFile":
         # ctime too, since `cp -p` and `rsync` can put new content under an old mtime.
-        return cls(path, status.st_size, f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}")
+        stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+        return cls(path, status.st_size, stamp, modified_ns=status.st_mtime_ns)
 
     def open(self) -> IO[bytes]:
         """The bytes as they are stored; seekable."""

@@ -118,7 +118,12 @@ def find_object(path: S3Path) -> S3File | None:
             return None
         raise
     # Some tools mark a folder with an empty object of its name.
-    return S3File(path, size, head["ETag"], path.bucket, path.key) if (size := head["ContentLength"]) else None
+    size = head["ContentLength"]
+    return S3File(path, size, head["ETag"], path.bucket, path.key, modified_ns=_modified_ns(head)) if size else None
+
+
+def _modified_ns(about: Any) -> int | None:
+    return int(about["LastModified"].timestamp()) * 10**9 if "LastModified" in about else None
 
 
 def list_objects(folder: S3Path, *, recursive: bool) -> Iterator[S3File | S3Path]:
@@ -138,7 +143,14 @@ def list_objects(folder: S3Path, *, recursive: bool) -> Iterator[S3File | S3Path
 
 
 def _file(bucket: str, item: dict[str, Any]) -> S3File:
-    return S3File(S3Path.of(f"{SCHEME}{bucket}/{item['Key']}"), item["Size"], item["ETag"], bucket, item["Key"])
+    return S3File(
+        S3Path.of(f"{SCHEME}{bucket}/{item['Key']}"),
+        item["Size"],
+        item["ETag"],
+        bucket,
+        item["Key"],
+        modified_ns=_modified_ns(item),
+    )
 
 
 def _request(call: Callable[[Any], _T]) -> _T:
