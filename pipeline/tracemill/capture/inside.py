@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, _get_current_function_mode, _pop_mode_temporarily
 
 from tracemill.capture.hooks import add_hook, in_reverse_order, unobserved
 from tracemill.capture.modules import ROOT, is_in_backward, select_modules, tensors_in
@@ -29,7 +29,8 @@ def tap(name: str, tensor: torch.Tensor) -> torch.Tensor:
     Outside a sampled step it does nothing.
     """
     for watcher in _watchers:
-        watcher.save(name, tensor, tensor, "Tap")
+        for suffix, each in tensors_in(tensor):
+            watcher.save(f"{name}{suffix}", each, each, "Tap")
     return tensor
 
 
@@ -37,16 +38,17 @@ class Inside(TorchFunctionMode):
     def __init__(self, model: torch.nn.Module, selected: Collection[str], receive: Receiver, undo: ExitStack) -> None:
         super().__init__()
         self._selected, self._receive = selected, receive
-        # The modules that are running, each with the shape of its first argument.
-        self._running: list[tuple[str, Sequence[int]]] = []
+        # The modules that are running, each with the shape of its first argument and what to undo after it.
+        self._running: list[tuple[str, Sequence[int], ExitStack]] = []
         self._calls: Counter[str] = Counter()
         for path, module in select_modules(model).items():
             add_hook(module.register_forward_pre_hook, partial(self._enter, path), undo, with_kwargs=True)
             add_hook(module.register_forward_hook, self._leave, undo, always_call=True)
         _watchers.append(self)
-        self.__enter__()  # type: ignore[no-untyped-call]
+        self.__enter__()
         undo.callback(in_reverse_order(partial(self.__exit__, None, None, None)))
         undo.callback(_watchers.remove, self)
+        undo.callback(self._leave_all)
 
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
@@ -54,7 +56,9 @@ class Inside(TorchFunctionMode):
         is_attention = func is torch.nn.functional.scaled_dot_product_attention
         if is_attention and self in _watchers and self._running and self._running[-1][0] in self._selected:
             given = dict(zip(_ARGUMENTS, args, strict=False)) | (kwargs or {})
-            if all(_is_plain(given[name]) for name in ATTENTION_INPUTS):
+            mask = given.get("attn_mask")
+            is_plain = all(_is_plain(given[name]) and given[name].dim() == 4 for name in ATTENTION_INPUTS)
+            if is_plain and (type(mask) is not torch.Tensor or _is_plain(mask)):
                 with unobserved():
                     inputs = list(_as_attended(given, self._running[-1][1]))
                 for (name, kind), values in zip(ATTENTION_INPUTS.items(), inputs, strict=True):
@@ -68,22 +72,32 @@ class Inside(TorchFunctionMode):
             deliver(self._receive, Tapped(name, path, kind, False, call=self._calls[name], tensor=tensor), values)
             self._calls[name] += 1
 
-    def _enter(self, path: str, _: torch.nn.Module, args: Any, kwargs: Any) -> None:
+    def _enter(self, path: str, module: torch.nn.Module, args: Any, kwargs: Any) -> None:
         shapes = (tensor.shape for _, tensor in tensors_in((args, kwargs)) if not tensor.is_nested)
-        self._running.append((path, next(shapes, ())))
+        self._running.append((path, next(shapes, ()), paused := ExitStack()))
+        while _has_fast_path(module) and isinstance(_get_current_function_mode(), Inside):
+            paused.enter_context(_pop_mode_temporarily())
 
     def _leave(self, *_: object) -> None:
-        del self._running[-1:]
+        if self._running:
+            self._running.pop()[2].close()
+
+    def _leave_all(self) -> None:
+        """No hook runs after a KeyboardInterrupt."""
+        while self._running:
+            self._leave()
+
+
+def _has_fast_path(module: torch.nn.Module) -> bool:
+    """These give it up under any function mode, and the encoder then no longer returns zeros for padding."""
+    is_nested = type(module) is torch.nn.TransformerEncoder and module.use_nested_tensor
+    return not module.training and (is_nested or type(module) is torch.nn.MultiheadAttention)
 
 
 def _is_plain(tensor: torch.Tensor) -> bool:
     is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor(tensor)
     is_recording = tensor.is_cuda and torch.cuda.is_current_stream_capturing()
-    return (
-        type(tensor) is torch.Tensor
-        and tensor.dim() == 4
-        and not (tensor.is_nested or tensor.is_meta or is_wrapped or is_recording)
-    )
+    return type(tensor) is torch.Tensor and not (tensor.is_nested or tensor.is_meta or is_wrapped or is_recording)
 
 
 def _as_attended(given: dict[str, Any], module_input: Sequence[int]) -> Iterator[torch.Tensor]:
@@ -93,7 +107,7 @@ def _as_attended(given: dict[str, Any], module_input: Sequence[int]) -> Iterator
         # In a decode step, transformers passes a group's heads as tokens.
         query = query.flatten(1, 2)[:, :, None]
     seen = torch.arange(min(keys, query.shape[2]) if given.get("is_causal") else keys, device=query.device)
-    if type(mask) is torch.Tensor and mask.shape[-1] == len(seen):
+    if mask is not None and type(mask) is torch.Tensor and mask.shape[-1] == len(seen) > 0:
         seen = seen[(mask if mask.dtype == torch.bool else mask > _HIDDEN).reshape(-1, len(seen)).any(0)]
     yield query
     for name in ("key", "value"):

@@ -119,6 +119,8 @@ def _bits_named(name: object) -> int | None:
 
 
 def _weight(module: torch.nn.Module) -> "torch.Tensor | None":
+    if isinstance(module, torch.jit.ScriptModule):  # Its tables are not dicts.
+        return getattr(module, "weight", None)
     weight = module._parameters.get("weight", module._buffers.get("weight"))
     return None if weight is None or torch.nn.parameter.is_lazy(weight) or weight.is_meta else weight
 
