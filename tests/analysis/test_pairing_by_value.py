@@ -1,6 +1,7 @@
 """A port under other names, with fused projections and decode steps, against its original."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -66,11 +67,34 @@ def lake(tmp_path_factory):
         "other_input": other,
         "only_the_table": {"table": X.astype(np.float32), "extra": X[..., :20], "scores": other["scores"]},
     }
+    port, boxes = runs["port"], X[..., :8] * 2
+    runs |= {
+        "reordered": port
+        | {"scores": port["scores"][..., np.arange(VOCABULARY).reshape(-1, 2, 4).swapaxes(1, 2).ravel()]},
+        "halved": port | {"scores": port["scores"][..., :100]},
+        "flat": {"stem": X, "conv": np.sin(X), "act": np.exp(X), "logits": X @ HEAD},
+        "nested": {"one.cv": X, "one": X, "two.cv": np.cos(X), "two.act": np.exp(X) * 1.2, "scores": X @ HEAD * 1.2},
+        "two_heads": {"embed": X, "boxes": boxes, "logits": X @ HEAD},
+        "right_head": {"table": X, "corners": boxes, "scores": X @ HEAD},
+        "wrong_head": {"table": X, "corners": X[..., 8:16], "scores": X @ HEAD},
+    }
+    batch = np.concatenate([X, X[:, ::-1]])
+    steps = {
+        "uncached": {step: forward(X[:, : 10 + step]) for step in range(3)},
+        "lengths": {0: forward(-X[:, :5]), 1: forward(-X[:, :7]), 2: forward(X)},
+        "third_step": {2: forward(X)},
+        "batch": {0: forward(batch)},
+        "batch_decoded": {0: forward(batch[:, :10]), 1: forward(batch[:, 10]), 2: forward(batch[:, 11])},
+    }
+    for run, passes in steps.items():
+        (root / run).mkdir()
+        for step, tensors in passes.items():
+            np.savez(root / run / f"step_{step}.npz", **tensors)
     for run, tensors in runs.items():
         np.savez(root / f"{run}.npz", **tensors)
     for run, cuts in (("decoded", (0, 9, 10, 11, 12)), ("stopped", (0, 9, 10))):
         (root / run).mkdir()
-        for step, (start, stop) in enumerate(zip(cuts, cuts[1:], strict=False)):
+        for step, (start, stop) in enumerate(pairwise(cuts)):
             tensors = forward(X[:, start:stop], is_port=True, broken=1 if (run, step) == ("decoded", 2) else None)
             np.savez(root / run / f"step_{step}.npz", **tensors)
     tracemill.ingest(list(root.iterdir()), root.parent / "lake", jobs=1)
@@ -136,6 +160,36 @@ def test_decode_steps_are_held_against_their_positions(lake):
     assert min(pair.sqnr_db for pair in verdict.pairs if pair.step != 2) > 100
 
     assert judged(lake, "stopped").gaps == ["'stopped' stops after 10 of the 12 tokens"]
+
+
+@pytest.mark.parametrize(("reference", "target"), [("original", "uncached"), ("batch", "batch_decoded")])
+def test_decoding_without_a_cache_or_a_token_axis_is_healthy(lake, reference, target):
+    assert judged(lake, target, reference).passes(fail_on_divergence=True, min_sqnr=100)
+
+
+def test_steps_of_other_lengths_are_not_taken_for_decoding(lake):
+    verdict = judged(lake, "lengths", "third_step")
+
+    assert verdict.fault is None
+    assert {(pair.step, pair.sqnr_db) for pair in verdict.pairs if pair.sqnr_db is not None} == {(2, np.inf)}
+
+
+@pytest.mark.parametrize("run", ["reordered", "halved"])
+def test_a_rearranged_final_output_passes_only_with_a_map(lake, run):
+    verdict = judged(lake, run)
+
+    assert "the final output matches only as" in verdict.gaps[0]
+    assert not verdict.passes(fail_on_divergence=True)
+    assert judged(lake, run, mapping=verdict.mapping).passes(fail_on_divergence=True)
+
+
+def test_a_parent_that_only_one_run_has_does_not_hide_the_op_after_it(lake):
+    assert judged(lake, "nested", "flat").fault.op == "conv"
+
+
+def test_a_wrong_head_before_the_last_fails_the_gate(lake):
+    assert judged(lake, "right_head", "two_heads").passes(fail_on_divergence=True)
+    assert "'boxes'" in judged(lake, "wrong_head", "two_heads").gaps[0]
 
 
 def test_kl_ignores_a_shift_and_is_what_numpy_gives(lake):

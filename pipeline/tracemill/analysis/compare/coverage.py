@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from tracemill.analysis.compare.discovery import FEWEST_VALUES
 from tracemill.analysis.compare.pairing import Pair
 from tracemill.analysis.gaps import is_scheduled, listed, scopes_of
 from tracemill.lake.database import Database
@@ -13,6 +14,8 @@ from tracemill.lake.tensors import StoredTensor
 
 # Where both runs end in tensors without partners, one may have this many times as many, as a fused graph has fewer.
 _MOST_FUSED = 4
+# A model's outputs are among this many of its last tensors.
+_LAST = 8
 _BLOCK = re.compile(r"\d{1,9}")
 
 
@@ -78,7 +81,11 @@ def coverage_of(
     is_whole = len(reference.ranks) == 1
     absent: defaultdict[str, list[str]] = defaultdict(list)
     short: defaultdict[str, list[str]] = defaultdict(list)
-    has_output, unpaired = False, []
+    cut: defaultdict[int, list[Pair]] = defaultdict(list)
+    for pair in pairs:
+        if by_value and pair.targets and any(pair.layout):
+            cut[id(pair.reference)].append(pair)
+    has_output, unpaired, rearranged = False, [], []
     for own_steps in steps:
         both = list(zip((reference, target), own_steps, strict=True))
         for side, step in both:
@@ -110,14 +117,49 @@ def coverage_of(
             # Values that were searched for a partner and found none may simply be wrong.
             if by_value and (tail := _tail(ends[0])) and _tail(ends[1]):
                 unpaired.append(f"'{tail[-1].stored.name}' in {where}")
+            elif by_value:
+                unpaired += [f"'{tensor.stored.name}' in {where}" for tensor in _unlike_heads(*ends)]
+            last = max((t for t in ends[0] if t.seq is not None), key=lambda tensor: tensor.seq or 0, default=None)
+            if last and (found := _rearranged(cut[id(last.stored)])):
+                rearranged.append(found)
             has_output |= not (_unreached(ends[0], ends[1]) or _unreached(ends[1], ends[0]))
     gaps = [f"'{run}' has nothing for {listed(places)}" for run, places in absent.items() if places]
     gaps += [f"'{run}' does not reach {listed(places)}" for run, places in short.items() if places]
     gaps += [f"the final output has no partner with like values: {listed(unpaired)}"] if unpaired else []
+    gaps += [f"the final output matches only as {each}; if that is meant, give it in --map" for each in rearranged[:1]]
     for run, tensors in zip(runs[::-1], sides, strict=True):
-        if (last := tensors[-1].positions) and last.stop < last.total:
-            gaps.append(f"'{run}' stops after {last.stop:,} of the {last.total:,} tokens")
+        if (reached := tensors[-1].positions) and reached.stop < reached.total:
+            gaps.append(f"'{run}' stops after {reached.stop:,} of the {reached.total:,} tokens")
     return {"gaps": gaps, "has_output": has_output}
+
+
+def _unlike_heads(ours: Sequence[_Tensor], theirs: Sequence[_Tensor]) -> Iterator[_Tensor]:
+    """Outputs before the last, which harm nothing if wrong: each run has one of that shape, and they did not pair."""
+
+    def singled_out(tensors: Sequence[_Tensor]) -> dict[tuple[int, ...], _Tensor]:
+        shapes = defaultdict(list)
+        for tensor in tensors:
+            shapes[tensor.stored.shape].append(tensor)
+        return {
+            tensor.stored.shape: tensor
+            for tensor in sorted(tensors, key=lambda tensor: tensor.seq or 0)[-_LAST:]
+            if "float" in tensor.stored.dtype and tensor.stored.values.count >= FEWEST_VALUES
+            if all(not like.is_paired and like.outline == tensor.outline for like in shapes[tensor.stored.shape])
+        }
+
+    others = singled_out(theirs)
+    for shape, tensor in singled_out(ours).items():
+        if shape in others and others[shape].outline != tensor.outline:
+            yield tensor
+
+
+def _rearranged(pairs: Sequence[Pair]) -> str | None:
+    """No later op shows that an output's channels are rightly reordered or left out."""
+    for pair in pairs:
+        ours, theirs = pair.layout
+        if pair.reference and ((ours and len(pairs) == 1) or any(cut and cut.interleaved for cut in pair.layout)):
+            return f"'{pair.reference.name}{ours or ''}' with '{pair.targets[0].name}{theirs or ''}'"
+    return None
 
 
 def _unreached(theirs: Sequence[_Tensor], own: Sequence[_Tensor]) -> list[_Tensor]:

@@ -26,7 +26,7 @@ _SURE_DB, _MARGIN_DB = 30, 3
 _HARM_DB, _NEIGHBOURS = 12, 4
 # It shows within this many pairs, though a parallel branch runs first.
 _AHEAD = 8
-_FEWEST_VALUES = 16
+FEWEST_VALUES = 16
 # A fused tensor is at most this many times as wide as a part, as for 32 query heads and one key.
 _MOST_PARTS = 80
 
@@ -83,7 +83,7 @@ def _firsts(tensors: Sequence[StoredTensor]) -> list[StoredTensor]:
     firsts: dict[str, StoredTensor] = {}
     for tensor in sorted(tensors, key=lambda t: (t.step or 0, t.rank or 0, t.call or 0, t.seq or 0)):
         is_real = "float" in tensor.dtype or tensor.values.quantisation
-        if is_real and not tensor.caveat and tensor.values.count >= _FEWEST_VALUES:
+        if is_real and not tensor.caveat and tensor.values.count >= FEWEST_VALUES:
             firsts.setdefault(tensor.name, tensor)
     return sorted(firsts.values(), key=lambda t: (t.step or 0, t.rank or 0, t.seq or 0))
 
@@ -137,7 +137,7 @@ class _Search:
 
     def link_by_order(self) -> None:
         """Between two pairs, what has one shape on both sides is the same tensor if the pairs after it are harmed."""
-        links, free = self.in_order(), self.free()
+        links, free = self.in_order(), [*map(_without_parents, self.free(), (self.references, self.targets))]
         # Kinds that went without a partner where nothing was wrong.
         lone: list[set[str]] = [set(), set()]
         for place, gap in self._gaps(links, free):
@@ -251,6 +251,18 @@ class _Search:
         if id(tensor) not in self._sketches:
             self._sketches[id(tensor)] = sketch_of(tensor, self._readers[tensor.source_id])
         return self._sketches[id(tensor)]
+
+
+def _without_parents(free: list[StoredTensor], side: Sequence[StoredTensor]) -> list[StoredTensor]:
+    """A module that only returns its paired child's tensor needs no partner, and would upset the count."""
+    unpaired, children = set(map(id, free)), defaultdict(list)
+    for tensor in (tensor for tensor in side if id(tensor) not in unpaired):
+        children[tensor.shape, tensor.lowest, tensor.highest].append(tensor.module or tensor.name)
+    return [
+        t
+        for t in free
+        if not any(child.startswith(f"{t.module or t.name}.") for child in children[t.shape, t.lowest, t.highest])
+    ]
 
 
 def _by_size(tensors: Iterable[StoredTensor]) -> dict[tuple[str, int, int], list[StoredTensor]]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from tracemill.analysis.compare.layout import Shape
 from tracemill.analysis.compare.parts import Part
@@ -15,12 +15,17 @@ def by_position(whole: Sequence[StoredTensor], pieces: Sequence[StoredTensor]) -
     own, theirs = _first_of_each_pass(whole), _first_of_each_pass(pieces)
     if len(own) != 1 or len(theirs) < 2:
         return None
+    if any((t.step or 0, t.call or 0, t.shape) == (own[0].step or 0, own[0].call or 0, own[0].shape) for t in theirs):
+        return None  # The other run has this very pass, among others of other sizes.
     size = max(len(tensor.shape) for tensor in (*own, *theirs))
-    total, *shapes = (_padded(tensor.shape, size) for tensor in (*own, *theirs))
+    total = (1,) * (size - len(own[0].shape)) + own[0].shape
+    shapes = [_with_axes_of(total, tensor.shape) for tensor in theirs]
     axes = {axis for shape in shapes for axis in range(size) if shape[axis] != total[axis]}
     if len(axes) != 1 or shapes[0][min(axes)] >= total[min(axes)]:
         return None
     counts, tokens = [shape[min(axes)] for shape in shapes], total[min(axes)]
+    # Without a cache, each pass starts again and is one token longer.
+    stops = counts if all(after == before + 1 for before, after in pairwise(counts)) else list(accumulate(counts))
     calls = Counter((tensor.name, tensor.rank) for tensor in whole)
     return [
         replace(
@@ -29,7 +34,7 @@ def by_position(whole: Sequence[StoredTensor], pieces: Sequence[StoredTensor]) -
             call=(first.call or 0) * calls[tensor.name, tensor.rank] + (tensor.call or 0),
             positions=Positions(stop - count, stop, tokens),
         )
-        for first, count, stop in zip(theirs, counts, accumulate(counts), strict=True)
+        for first, count, stop in zip(theirs, counts, stops, strict=True)
         for tensor in whole
         if stop <= tokens
     ]
@@ -42,7 +47,7 @@ def part_for(whole: Shape, positions: Positions, piece: Shape | None) -> Part:
     if piece is None:
         # Where tokens are as many as something else, they are usually the second-last axis.
         return Part(whole, dict.fromkeys([len(whole) - 2] if len(whole) - 2 in axes else axes[:1], range(start, stop)))
-    sizes = _padded(piece, len(whole))[-len(whole) :]
+    sizes = _with_axes_of(whole, piece)[-len(whole) :]
     return Part(whole, {axis: range(stop - sizes[axis], stop) for axis in axes if sizes[axis] <= min(stop, total - 1)})
 
 
@@ -56,5 +61,8 @@ def _first_of_each_pass(tensors: Sequence[StoredTensor]) -> list[StoredTensor]:
     return sorted(found, key=lambda tensor: (tensor.step or 0, tensor.call or 0))
 
 
-def _padded(shape: Shape, size: int) -> Shape:
-    return (1,) * (size - len(shape)) + shape
+def _with_axes_of(whole: Shape, piece: Shape) -> Shape:
+    """A piece may lack the axis of a lone sequence or, in a batch, that of a lone token."""
+    if (len(whole), len(piece)) == (3, 2) and whole[0] == piece[0] > 1:
+        return piece[0], 1, piece[1]
+    return (1,) * (len(whole) - len(piece)) + piece
