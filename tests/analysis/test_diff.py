@@ -59,7 +59,7 @@ def test_the_gate_trips_on_a_regression_and_on_runs_that_cannot_be_compared(runs
     assert [each.returncode for each in done] == [1, 0, 3, 1, 2]
     assert "20.0% slower" in done[0].stdout
     assert json.loads(done[1].stdout)["slowdown_percent"] == pytest.approx(20)
-    assert "within the spread" in done[2].stdout
+    assert "Too noisy to tell" in done[2].stderr
     assert "'unmarked' has no marked steps" in done[3].stderr
 
 
