@@ -5,7 +5,7 @@
 -- @needs: stg_templates
 CREATE VIEW _graph_operators AS
 SELECT
-    run, rank, source_id, graph_id, tokens, piece, pieces,
+    run, rank, source_id, graph_id, tokens, requests, width, is_speculative, piece, pieces,
     list({name_key: name_key, name: name, family: family, stream: stream, start_ns: start_ns, end_ns: end_ns}
         ORDER BY start_ns, event_id) AS kernels
 FROM stg_device_work
@@ -14,11 +14,11 @@ JOIN (SELECT name_key, name FROM stg_kernel_names) USING (name_key)
 GROUP BY ALL;
 
 SELECT
-    run, rank, graph > 0 AS is_captured, tokens,
+    run, rank, graph > 0 AS is_captured, tokens, mode, counts_requests,
     row_number() OVER (of_size ORDER BY graph) AS piece, count(*) OVER of_size AS pieces,
     list({name: name, stream: stream, call: call, operator: operator, signature: signature, module: module}
         ORDER BY launch_ns, work_id) AS launches
 FROM stg_templates
-GROUP BY run, source_id, rank, graph, tokens, mode
+GROUP BY run, source_id, rank, graph, tokens, mode, counts_requests
 WINDOW of_size AS (PARTITION BY source_id, graph > 0, tokens, mode)
 ORDER BY source_id, graph, tokens, mode;

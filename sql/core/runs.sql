@@ -4,7 +4,7 @@
 -- formats     The formats of its sources.
 -- sources     How many of its sources hold data.
 -- files       How many files those sources have.
--- ranks       How many distinct ranks they name.
+-- ranks       How many distinct ranks they name. A server's capture of its graphs is no rank.
 -- size_bytes  The size of those files as they were stored.
 -- problems    How many sources are partial or failed.
 -- tags        Its labels from --tag, as a map: tags['key'].
@@ -15,12 +15,13 @@ SELECT
     coalesce(list(DISTINCT format ORDER BY format) FILTER (has_data), []) AS formats,
     count(*) FILTER (has_data) AS sources,
     coalesce(sum(file_count) FILTER (has_data), 0)::BIGINT AS files,
-    count(DISTINCT rank) AS ranks,
+    coalesce(nullif(count(DISTINCT rank) FILTER (is_named_capture IS NOT true), 0), count(DISTINCT rank)) AS ranks,
     sum(size_bytes) FILTER (has_data)::BIGINT AS size_bytes,
     count(*) FILTER (status <> 'ok') AS problems,
     any_value(tags) AS tags,
     any_value(roots) AS roots
 FROM (SELECT *, status IN ('ok', 'partial') AS has_data FROM raw_sources WHERE status <> 'skipped')
 JOIN raw_runs USING (run)
+LEFT JOIN (SELECT source_id, is_named_capture FROM stg_traces) USING (source_id)
 GROUP BY run
 ORDER BY run;

@@ -13,8 +13,12 @@ SELECT
     run, marker, if(ranks <= 8, rank, NULL) AS rank, min(step) AS step,
     basis, count(*) AS samples,
     median(time_ns) AS median_ns, min(time_ns) AS min_ns, max(time_ns) AS max_ns,
-    arg_max(steps.rank, (time_ns, steps.rank)) AS slowest_rank
+    arg_max(steps.rank, (time_ns, steps.rank)) AS slowest_rank, batch
 FROM steps
 WHERE marker_number <= 10
-GROUP BY run, marker, basis, if(ranks <= 8, steps.rank, NULL), place // stride
+GROUP BY run, marker, basis, if(ranks <= 8, steps.rank, NULL), place // stride, batch
+-- A point never pools a server's sizes. It shows the one that took most of its steps' time.
+QUALIFY row_number() OVER (
+    PARTITION BY run, marker, basis, if(ranks <= 8, steps.rank, NULL), place // stride
+    ORDER BY sum(time_ns) DESC, batch) = 1
 ORDER BY run, marker, 3, 4;

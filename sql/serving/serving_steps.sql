@@ -3,7 +3,7 @@
 -- run             The run's name.
 -- source_id       Joins to sources.
 -- rank            The source's rank.
--- marker          prefill, decode, mixed, idle, or one of speculative decoding's draft and verify.
+-- marker          prefill, decode, mixed, idle, speculative decoding's draft and verify, or other.
 -- step            Its position among the trace's steps, from 0.
 -- start_ns        When it began.
 -- requests        How many requests it served: its batch size.

@@ -1,5 +1,5 @@
 -- One row per run, place and op, over all ranks and steps, cold ones included. Threads and streams overlap, so these
--- sums measure work, not latency.
+-- sums measure work, not latency. Start-up traces are left out.
 --
 -- run           The run's name.
 -- place         host or device.
@@ -21,7 +21,7 @@ SELECT
 FROM (
     SELECT run, place, op, min(op_type) AS op_type, min(module) AS module,
         sum(COLUMNS('^(calls|total_ns|self_ns)$'))::BIGINT
-    FROM _op_sums
+    FROM _op_sums ANTI JOIN (FROM timelines WHERE is_start_up) USING (source_id)
     GROUP BY run, place, op
     UNION ALL BY NAME SELECT * FROM _profiled_ops WHERE selection = 'all'
 )

@@ -59,12 +59,20 @@ def served(*batches, pieces=(MODEL,), slowdown=1, name="execute_context_0(0)_gen
 def lake(tmp_path_factory):
     root = tmp_path_factory.mktemp("graphs") / "dumps"
     halves, other = (MODEL[:2], MODEL[:2], MODEL[2:]), [("other::op", name, 8, 1) for name in ("gemm", "x", "y", "z")]
+    copies = [span("hipMemcpyAsync", ts, 1, "cuda_runtime", args={"correlation": ts}) for ts in (1050, 1150)]
     runs = {
         "full": ({4: capture(4), 8: capture(8)}, served(3, 8, 8, 9)),
         "piecewise": ({4: capture(4, "PIECEWISE", halves), 5: capture(4)}, served(4, pieces=halves)),
         "wrong": ({4: capture(4, pieces=(other,))}, served(4)),
         "renamed": ({4: capture(4)}, served(4, pieces=([*MODEL[:3], ("", "fa2", 0, 9)],))),
         "eager": ({4: capture(4, names_kernel=False) + operators(100, MODEL, 4, correlation=1)}, served(4)),
+        "modes": ({4: capture(4, "PIECEWISE", halves), 8: capture(8)}, served(3)),
+        "draft": (
+            {8: capture(8), 4: capture(4, pieces=(other,))},
+            served(4, pieces=(MODEL, other), name="execute_context_0(0)_generation_4(8)"),
+        ),
+        "unseen_copies": ({4: capture(4) + copies}, served(4)),
+        "long": ({}, served(*[2, 2, 320] * 200)),
         "heavy": ({}, served(*[32] * 6, *[2] * 4)),
         "light": ({}, served(*[32] * 4, *[2] * 9)),
         "slower": ({}, served(*[32] * 4, *[2] * 9, slowdown=2)),
@@ -74,6 +82,10 @@ def lake(tmp_path_factory):
         for size, events in captured.items():
             write_trace(root / run / "capture_traces" / f"graph_capture_rank_0.{size}.json", events, rank=0)
         write_trace(root / run / "served.json", replays, rank=1 if run == "full" else 0)
+    for size in (4, 16):
+        warm_up = operators(100, MODEL, 4 * size, correlation=1)
+        write_trace(root / "sglang" / f"bs_{size}_rank0.json", capture(4 * size)[2:] + warm_up, rank=0)
+    write_trace(root / "sglang" / "served.json", served(3, name="step[TARGET_VERIFY bs=3 g_sq=12]"), rank=1)
     write_trace(root / "names.json", [span(name, 10 * n, 5, "user_annotation") for n, name in enumerate(NAMES)])
     tracemill.ingest(root, root.parent / "lake", batch=True, jobs=1)
     with tracemill.open(root.parent / "lake") as opened:
@@ -98,8 +110,29 @@ def test_a_step_takes_the_smallest_capture_that_holds_it_from_another_rank(lake)
 
 def test_a_capture_is_no_step_and_adds_no_host_time(lake):
     assert rows(lake, "SELECT DISTINCT marker, rank FROM iterations WHERE run = 'full'") == [("decode", 1)]
-    found = "SELECT sum(calls), sum(total_ns), sum(device_ns) FROM operator_times WHERE run = 'full' AND operator = 'aten::mm'"
-    assert rows(lake, found) == [(6, 0, 3 * 80_000)]
+    found = "SELECT sum(calls), sum(total_ns), sum(device_ns) FROM operator_times WHERE run = 'full'"
+    assert rows(lake, f"{found} AND operator = 'aten::mm'") == [(6, 0, 3 * 80_000)]
+
+
+def test_a_capture_is_no_rank_and_in_no_sum(lake):
+    assert rows(lake, "SELECT ranks FROM runs WHERE run IN ('full', 'sglang')") == [(1,), (1,)]
+    found = "SELECT op, calls FROM op_times WHERE run = 'sglang' AND op IN ('aten::mm', 'gemm')"
+    assert rows(lake, found) == [("gemm", 2)]
+    assert [row["rank"] for row in lake.chart("device_time", "sglang").rows] == [1]
+
+
+@pytest.mark.parametrize(
+    ("run", "tokens", "padding"),
+    [
+        ("sglang", [4 * 4] * 4, 1 - 3 / 4),
+        ("modes", [8] * 4, 1 - 3 / 8),
+        ("draft", [8] * 4 + [4] * 4, 0),
+        ("unseen_copies", [4] * 4, 0),
+    ],
+)
+def test_each_graph_finds_the_capture_of_its_size(lake, run, tokens, padding):
+    assert [size for (size,) in replayed(lake, run, "json(input_shapes)[0][0]::INTEGER")] == tokens
+    assert rows(lake, f"SELECT padding_share FROM serving_steps WHERE run = '{run}'") == [(padding,)]
 
 
 def test_the_roofline_and_what_if_see_inside(lake):
@@ -149,6 +182,8 @@ NAMES = {
     "step[DECODE bs=4]": (4, 0, 4, None),
     "step[DECODE bs=206 g_sq=412 g_sk=210944]": (206, 0, 412, 210944),
     "step[MIXED bs=8]": (8, None, None, None),
+    "step[PREBUILT bs=4]": (4, None, None, None),
+    "execute_context_n1_generation_n8": (None, None, None, None),
     "step[DECODE fork]": (None, 0, None, None),
     "[Executor] _forward_step 6: 2 ctx reqs, 64 ctx tokens, 32 gen reqs": (34, 64, 32, None),
     "[Executor] _forward_step 65: 1 ctx reqs, 0 gen reqs": (1, None, 0, None),
@@ -168,6 +203,13 @@ def test_sizes_are_never_pooled(lake):
     headlines = rows(lake, "SELECT batch, iteration_ns FROM iteration_summary WHERE run = 'heavy'")
     assert headlines == [("32 requests", 292_000), ("2 requests", 104_000)]
     assert len(lake.chart("serving", "heavy").rows) == 2
+
+
+def test_charts_pool_no_sizes(lake):
+    # Each point stands for two small steps and a large one, which takes most of their time.
+    points = lake.chart("iterations", "long").rows
+    assert {(point["batch"], point["samples"]) for point in points} == {("320 requests", 1)}
+    assert {row["step"] % 3 for row in lake.chart("timeline", "long").rows if row.get("step") is not None} == {2}
 
 
 def test_a_lighter_load_is_no_speed_up(lake):

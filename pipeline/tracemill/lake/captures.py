@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +46,9 @@ class _Launches:
     origins: list[Origin]
     # The names that it launched on several streams, between which there is no order.
     unordered: set[str]
+    mode: str | None = None
+    # Its size is a number of requests, and not of tokens.
+    counts_requests: bool = False
 
     @cached_property
     def counts(self) -> Counter[str]:
@@ -61,7 +65,7 @@ def align(graphs: DuckDBPyRelation, templates: DuckDBPyRelation) -> Iterator[Any
         origins = [Origin(*(launch[field] for field in Origin._fields)) for launch in row["launches"]]
         unordered = {name for name, own in streams.items() if len(own) > 1 and row["is_captured"]}
         facts = row["rank"], row["is_captured"], row["tokens"], (row["piece"], row["pieces"])
-        by_run[row["run"]].append(_Launches(*facts, names, origins, unordered))
+        by_run[row["run"]].append(_Launches(*facts, names, origins, unordered, row["mode"], row["counts_requests"]))
     rows = [row for graph in graphs.to_arrow_table().to_pylist() for row in _rows_of(graph, by_run[graph["run"]])]
     kinds = {"source_id": pa.string(), "graph_id": pa.uint64(), "name_key": pa.uint64(), "repeat": pa.int64()}
     kinds |= {"call": pa.int64(), "operator": pa.string(), "signature": pa.uint64(), "module": pa.string()}
@@ -70,16 +74,14 @@ def align(graphs: DuckDBPyRelation, templates: DuckDBPyRelation) -> Iterator[Any
 
 def _rows_of(graph: dict[str, Any], templates: Sequence[_Launches]) -> Iterator[dict[str, object]]:
     kernels, tokens = graph["kernels"], graph["tokens"]
-    captures = [
-        each for each in templates if each.is_captured and (each.tokens is None or tokens in (None, each.tokens))
-    ]
-    share, found = _best(graph, captures, _against_capture)
+    share, found = _best(graph, _captures_of_its_size(graph, templates), _against_capture)
     if is_inferred := not found:
         share, found = _best(graph, [each for each in templates if not each.is_captured], _against_eager_run)
-        found = [each for each in found if each[0].tokens == tokens] or found
-    sizes = {template.tokens for template, _ in found}
+        found = [each for each in found if each[0].tokens in _wanted(graph, each[0])] or found
+    sizes = {_tokens(graph, template) for template, _ in found}
+    is_its_size = tokens is None or all(template.tokens in _wanted(graph, template) for template, _ in found)
     # An eager run has the shapes of its own size, and a graph those of the size to which it is padded.
-    has_shapes = share >= _SAME_GRAPH and not (is_inferred and tokens is not None and sizes != {tokens})
+    has_shapes = share >= _SAME_GRAPH and (is_its_size or not is_inferred)
     repeats: Counter[int] = Counter()
     for place, kernel in enumerate(kernels):
         repeats[kernel["name_key"]] += 1
@@ -91,8 +93,36 @@ def _rows_of(graph: dict[str, Any], templates: Sequence[_Launches]) -> Iterator[
                 "name_key": kernel["name_key"],
                 "repeat": repeats[kernel["name_key"]],
                 "is_inferred": is_inferred or not has_shapes,
-                "graph_tokens": min(sizes) if len(sizes) == 1 and has_shapes else None,
+                "graph_tokens": next(iter(sizes)) if len(sizes) == 1 and has_shapes else None,
             }
+
+
+def _wanted(graph: dict[str, Any], template: _Launches) -> list[int]:
+    """The sizes that the graph could have, in the template's unit."""
+    sizes = [graph["requests" if template.counts_requests else "tokens"]]
+    # After the model's graph come those of its draft, of which the later decode one token for each request.
+    if graph["is_speculative"] and graph["piece"] > 1 and template.mode != "PIECEWISE":
+        sizes.append(graph["requests"])
+    return [size for size in sizes if size is not None]
+
+
+def _tokens(graph: dict[str, Any], template: _Launches) -> int | None:
+    width = graph["width"] if template.counts_requests else 1
+    return template.tokens * width if template.tokens and width else None
+
+
+def _captures_of_its_size(graph: dict[str, Any], templates: Sequence[_Launches]) -> list[_Launches]:
+    """Each mode has its own list of sizes, of which a step takes the smallest that holds it."""
+    modes: defaultdict[tuple[str | None, bool], list[_Launches]] = defaultdict(list)
+    for template in templates:
+        if template.is_captured:
+            modes[template.mode, template.counts_requests].append(template)
+    chosen = []
+    for own in modes.values():
+        sizes, wanted = {each.tokens for each in own if each.tokens is not None}, _wanted(graph, own[0])
+        padded = {min((size for size in sizes if size >= least), default=None) for least in wanted}
+        chosen += [each for each in own if not wanted or each.tokens is None or each.tokens in padded]
+    return chosen
 
 
 def _best(
@@ -115,17 +145,15 @@ def _against_capture(kernels: list[dict[str, Any]], capture: _Launches) -> tuple
     """The n-th kernel of a name is the n-th launch of that name, which also holds where streams interleave."""
     names = [k["family"] if k["family"] in _UNNAMED and k["name"] not in capture.counts else k["name"] for k in kernels]
     places: list[defaultdict[str, list[int]]] = [defaultdict(list), defaultdict(list)]
-    for own, listed in zip(places, (names, capture.names), strict=True):
+    for by_name, listed in zip(places, (names, capture.names), strict=True):
         for place, name in enumerate(listed):
-            own[name].append(place)
+            by_name[name].append(place)
     is_prefix = names == capture.names[: len(names)]
     choices: _Choices = [[] for _ in names]
     exact = []
     for name, own in places[0].items():
         theirs, ran = places[1][name], [kernels[place] for place in own]
-        is_raced = any(
-            a["stream"] != b["stream"] and b["start_ns"] < a["end_ns"] for a, b in zip(ran, ran[1:], strict=False)
-        )
+        is_raced = any(a["stream"] != b["stream"] and b["start_ns"] < a["end_ns"] for a, b in pairwise(ran))
         is_ordered = (is_prefix or len(own) == len(theirs)) and not is_raced and name not in capture.unordered
         for number, place in enumerate(own):
             choices[place] = [capture.origins[each] for each in (theirs[number : number + 1] if is_ordered else theirs)]
@@ -134,7 +162,9 @@ def _against_capture(kernels: list[dict[str, Any]], capture: _Launches) -> tuple
         for (place, launch), expected in zip(sorted(exact), sorted(launch for _, launch in exact), strict=True):
             choices[place] = choices[place] if launch == expected else []
     fitting = min(sum(map(bool, choices)), (Counter(names) & capture.counts).total())
-    return fitting / max(len(names), len(capture.names)), choices
+    # A profiler may leave out the copies and fills of a graph.
+    absent = sum(capture.counts[name] for name in _UNNAMED if name not in names)
+    return fitting / max(len(names), len(capture.names) - absent), choices
 
 
 def _against_eager_run(kernels: list[dict[str, Any]], eager: _Launches) -> tuple[float, _Choices]:

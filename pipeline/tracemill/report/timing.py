@@ -40,7 +40,7 @@ def _draw_iterations(found: list[Row]) -> Drawing:
     bases = {row["basis"] for row in rows}
     basis = " or ".join(sorted(bases))
     first, last = min(row["step"] for row in rows), max(row["step"] for row in rows)
-    tooltips = [text("marker"), text("step"), text("rank"), unit.tooltip("median_ns", basis)]
+    tooltips = [text("marker"), text("batch"), text("step"), text("rank"), unit.tooltip("median_ns", basis)]
     if is_pooled:
         tooltips += [
             unit.tooltip("min_ns", "least"),
@@ -62,6 +62,8 @@ def _draw_iterations(found: list[Row]) -> Drawing:
     note = "A period runs from one step's finish to the next one's." if "period" in bases else ""
     if is_pooled:
         note += " Where ranks or steps are pooled, the point is their median and the bar their range."
+    if len({row["batch"] for row in rows}) > 1:
+        note += " The steps differ in size, and each point shows one size."
     return Drawing(picture, rows, note.strip() or "From a step's start to its last work.")
 
 

@@ -1,5 +1,6 @@
 -- One row per launch that a graph's kernel could be matched with, and its operator. A sequence is a captured graph, or
 -- the start of a trace's eager work at one size. tokens is the size for which it ran, where the trace says.
+-- SGLang's file names count requests instead, which speculative decoding gives several tokens each.
 -- @needs: stg_captured_calls, stg_launches
 CREATE VIEW stg_launch_sequences AS
 WITH sizes AS MATERIALIZED (
@@ -29,6 +30,7 @@ eager AS (
 SELECT
     run, launches.source_id, rank, graph, launch_ns, work_id, name, stream, mode,
     coalesce(sizes.tokens, try_cast(regexp_extract(parse_filename(path), '^bs_(\d+)', 1) AS BIGINT)) AS captured_tokens,
+    sizes.tokens IS NULL AND captured_tokens IS NOT NULL AS counts_requests,
     coalesce(captured_tokens, if(launch_ns < steps.until_ns, steps.tokens, NULL)) AS tokens,
     coalesce(operator_id, launches.launch_id) AS call, operator, signature, inputs, module
 FROM (FROM captured UNION ALL FROM eager) AS launches

@@ -10,7 +10,8 @@ SELECT
     coalesce(properties ->> 'step_pattern', '^' || regexp_escape(user_marker) || '(#.*)?$') AS user_pattern,
     coalesce((properties ->> 'omits_syncs')::BOOLEAN, false) AS omits_syncs,
     coalesce((properties ->> 'captures_graphs')::BOOLEAN, false) AS captures_graphs,
-    regexp_matches(path, '(graph_capture[^/]*|capture_traces/[^/]*)$') AS is_named_capture,
+    regexp_matches(path, '(graph_capture[^/]*|capture_traces/[^/]*)$')
+        OR (captures_graphs AND regexp_matches(path, '(^|/)bs_\d+_rank\d+[^/]*$')) AS is_named_capture,
     if((properties ->> 'capture_level') = 'optrace', (properties ->> 'captured_steps')::BIGINT, NULL) AS module_steps
 FROM raw_sources
 -- The spans of a Cloud AI 100 trace are tiles of ops, and have a staging of their own.
