@@ -80,4 +80,5 @@ def test_every_model_and_threshold_is_used_and_every_threshold_has_a_reason():
     )
 
     assert [name for name, model in MODELS.items() if not (model.is_public or name in read or name in texts)] == []
+    read = {*read, *re.findall(r"\bthreshold\.(\w+)\(", texts)}
     assert [each.name for each in packaged_rules().threshold if each.name not in read or len(each.reason) < 20] == []

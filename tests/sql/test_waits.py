@@ -211,7 +211,7 @@ def test_launches_that_were_still_queued_are_not_lost(findings):
 
 def test_holes_in_the_replay_of_a_graph_are_unknown(lake, findings):
     assert path(lake, "graph_holes")["unknown"] == 4 * 3000
-    assert findings["graph_holes"].keys() == {"unexplained_time"}
+    assert findings["graph_holes"].keys() == {"unexplained_time", "unknown_graphs"}
     assert lake.what_if("graph_holes", {"gemm": 0}).saving_ns == pytest.approx(1_988_000)
 
 
