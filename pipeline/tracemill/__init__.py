@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tracemill.analysis.diff import Diff, IterationChange, MainChange, Spread
     from tracemill.analysis.findings import Finding
     from tracemill.analysis.inspection.result import AxisErrors, Cause, Element, ErrorBin, Histograms, Inspection
+    from tracemill.analysis.memory import MemoryChange, MemoryUse
     from tracemill.analysis.plan import KeptLayer, Plan
     from tracemill.analysis.runs import run_names
     from tracemill.analysis.summary import (
@@ -80,6 +81,8 @@ __all__ = [
     "LoggedStatistics",
     "MainChange",
     "Measurement",
+    "MemoryChange",
+    "MemoryUse",
     "NpuInference",
     "OnnxCheck",
     "OpTime",
@@ -122,6 +125,7 @@ _HOMES = {
     "analysis.diff": ("Diff", "IterationChange", "MainChange", "Spread"),
     "analysis.findings": ("Finding",),
     "analysis.inspection.result": ("AxisErrors", "Cause", "Element", "ErrorBin", "Histograms", "Inspection"),
+    "analysis.memory": ("MemoryChange", "MemoryUse"),
     "analysis.what_if": ("Prediction",),
     "analysis.plan": ("KeptLayer", "Plan"),
     "capture.onnx_models.check": ("OnnxCheck",),

@@ -304,7 +304,7 @@ class Lake:
         """One of the report's charts.
 
         For one run: iterations, serving, timeline, device_time, operators, roofline, bandwidth, stragglers, ops,
-        npu_cycles, npu_traffic, statistics.
+        memory, npu_cycles, npu_traffic, statistics.
         For a reference and a target that were compared: sqnr, tradeoffs, plan, and inspect, which shows the fault or
         an op that is named third. For a base and a new run: diff.
         """

@@ -14,7 +14,7 @@ from tracemill.lake.script import MANIFEST_RELATIONS
 
 MODELS = packaged_models()
 TOPICS = ["timing", "serving", "device", "bandwidth", "ranks", "critical_path", "roofline", "statistics", "precision"]
-LAYERS = ["staging", "core", *TOPICS, "advice", "capture", "findings"]
+LAYERS = ["staging", "core", *TOPICS, "memory", "advice", "capture", "findings"]
 FORMATS = {folder.name for folder in (SQL_FOLDER / "staging").iterdir()}
 # These raw relations have one form for every format.
 NEUTRAL = {*MANIFEST_RELATIONS} | {

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tracemill.analysis.gaps import is_scheduled, listed, scopes_of, source_gaps
+from tracemill.analysis.memory import MemoryChange, memory_change
 from tracemill.display.units import duration, plural, shortened
 from tracemill.lake.catalog import query
 from tracemill.lake.database import Database, Row
@@ -127,6 +128,8 @@ class Diff:
     main_change: MainChange | None = None
     # What either run lacks: ranks, steps, or part of a file. Each fails the gate.
     gaps: list[str] = field(default_factory=list)
+    # None unless both runs record memory.
+    memory: MemoryChange | None = None
 
     def __repr__(self) -> str:
         verdict = self.iteration.describe()[0] if self.iteration else f"Cannot be compared: {self.problem}."
@@ -167,7 +170,8 @@ def diff(database: Database, base: str, new: str) -> Diff:
         served, compared = _served(database, new), {change.marker for change in changes}
         if iteration and sum(served[marker] for marker in served.keys() - compared) > sum(served.values()) / 2:
             gaps.append(f"most of the time of '{new}' is in steps of a kind or batch size that '{base}' does not have")
-        return Diff(base, new, iteration, problem or None, changes[1:], bandwidth, ops, operators, main, gaps)
+        memory = memory_change(database, base, new)
+        return Diff(base, new, iteration, problem or None, changes[1:], bandwidth, ops, operators, main, gaps, memory)
 
 
 def _served(database: Database, run: str) -> dict[str, float]:

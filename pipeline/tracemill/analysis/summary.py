@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+from tracemill.analysis.memory import MemoryUse, memory_uses
 from tracemill.analysis.records import Record, columns_of, records_by_run
 from tracemill.display.units import duration, plural
 from tracemill.lake.database import Database
@@ -173,6 +174,7 @@ class RunSummary:
     serving: list[ServedBatch] = field(default_factory=list)
     # Some operators in its graphs are inferred.
     has_inferred_operators: bool = False
+    memory: MemoryUse | None = None
 
     @property
     def lacks_step_markers(self) -> bool:
@@ -247,7 +249,7 @@ def summaries_of(database: Database, runs: Sequence[str] | None) -> list[RunSumm
         collectives, inferences = asked(CollectiveTime, _COLLECTIVES), asked(NpuInference, _INFERENCES)
         ops, tensors = asked(OpTime, _OPS), asked(TensorCounts, _TENSORS)
         statistics, verification = asked(LoggedStatistics, _STATISTICS), asked(VerifiedOps, _VERIFICATION)
-        operators = asked(OperatorTime, _OPERATORS)
+        operators, memory = asked(OperatorTime, _OPERATORS), memory_uses(database, chosen)
         has_batches = any(time.batch for own in iterations.values() for time in own)
         serving = asked(ServedBatch, _SERVING) if has_batches else {}
         launching = [run for run in chosen if operators[run]]
@@ -267,6 +269,7 @@ def summaries_of(database: Database, runs: Sequence[str] | None) -> list[RunSumm
             lacks_shapes=run in without_shapes,
             serving=serving.get(run, []),
             has_inferred_operators=run in inferred,
+            memory=next(iter(memory[run]), None),
         )
         for run in chosen
     ]

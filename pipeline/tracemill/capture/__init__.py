@@ -17,6 +17,7 @@ from tracemill.capture.settings import CaptureError, CaptureWarning, Schedule
 if TYPE_CHECKING:
     from tracemill.capture.inside import tap
     from tracemill.capture.layers import DumpLayers
+    from tracemill.capture.memory import RecordMemory
     from tracemill.capture.profiler import Profile
     from tracemill.capture.sensitivity import measure_sensitivity
     from tracemill.capture.statistics import LogStatistics
@@ -29,6 +30,7 @@ __all__ = [
     "DumpLayers",
     "LogStatistics",
     "Profile",
+    "RecordMemory",
     "Schedule",
     "TorchCheck",
     "VerifyOps",
@@ -41,6 +43,7 @@ _HOMES = {
     "DumpLayers": "layers",
     "LogStatistics": "statistics",
     "Profile": "profiler",
+    "RecordMemory": "memory",
     "TorchCheck": "torch_check",
     "VerifyOps": "verification",
     "measure_sensitivity": "sensitivity",

@@ -1,4 +1,4 @@
-"""What the four tools share: following the schedule, in a plain loop or under a Hugging Face Trainer."""
+"""What the tools share: following the schedule, in a plain loop or under a Hugging Face Trainer."""
 
 import atexit
 import operator

@@ -195,6 +195,8 @@ def _print(result: "tracemill.Diff", top: int, kernels: bool) -> None:
     for other in result.other_iterations:
         for line in other.describe():
             say(f"  {line}")
+    if result.memory:
+        say(f"  {result.memory.describe()}")
     if result.bandwidth:
         say("  Bandwidth (for collectives, the median bus bandwidth):")
         print_rows(result.bandwidth[:top])

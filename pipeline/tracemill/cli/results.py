@@ -99,6 +99,8 @@ def print_summary(summary: RunSummary) -> None:
         print_rows([asdict(batch) for batch in summary.serving])
     if summary.lacks_step_markers:
         say("  Iteration: no steps are marked. Name a span with --step-marker.")
+    if summary.memory:
+        say(f"  Memory: {summary.memory.describe()}")
     for inference in summary.npu_inferences:
         say(f"  NPU: {_npu(inference)}")
     if counts := summary.tensors:

@@ -26,6 +26,13 @@ _PROSE = {
         "CASE WHEN ns >= 999_500_000 THEN printf('%.2f s', ns / 1e9) WHEN ns >= 999_500 "
         "THEN printf('%.3g ms', ns / 1e6) ELSE printf('%.3g µs', ns / 1e3) END",
     ),
+    "shown_size": (
+        "bytes",
+        "CASE WHEN bytes >= 999_500_000_000 THEN printf('%.2f TB', bytes / 1e12) "
+        "WHEN bytes >= 999_500_000 THEN printf('%.3g GB', bytes / 1e9) WHEN bytes >= 999_500 "
+        "THEN printf('%.3g MB', bytes / 1e6) WHEN bytes >= 1000 THEN printf('%.3g kB', bytes / 1e3) "
+        "ELSE printf('%.0f B', bytes / 1) END",
+    ),
     # With enough digits to tell it from 1.
     "shown_gain": (
         "gain",

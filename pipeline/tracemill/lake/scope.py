@@ -8,6 +8,7 @@ from functools import cached_property
 from tracemill.lake.catalog import Level
 from tracemill.lake.checksums import Checksum
 from tracemill.lake.manifest import ComparisonRecord, Manifest, RunRecord, SourceRecord, digest
+from tracemill.lake.schema.memory import MEMORY_BLOCKS, MEMORY_EVENTS
 from tracemill.lake.schema.traces import TRACE_EVENTS
 from tracemill.lake.sources import visible_sources
 
@@ -74,7 +75,7 @@ class Scope:
         borrowed = {run: digest(versions) for run, versions in lent.items()}
         for source, folder in self.sources:
             members[source.run].append(version := digest(source, folder))
-            if TRACE_EVENTS.name in source.tables:
+            if any(table.name in source.tables for table in (TRACE_EVENTS, MEMORY_BLOCKS, MEMORY_EVENTS)):
                 traces[source.source_id] = version + (borrowed.get(source.run, "") if _may_replay(source) else "")
         runs = {name: digest(name, members[name]) for name in self.runs}
         comparisons = {_unit(c): digest(c, [runs.get(run) for run in c.runs]) for c in self.comparisons}

@@ -10,7 +10,7 @@ from tracemill.errors import TracemillError, UsageError, unknown_name
 from tracemill.lake.catalog import filled
 from tracemill.lake.database import Database, Row
 from tracemill.lake.parsing import sql_text
-from tracemill.report import npu, operators, plan, precision, roofline, serving, statistics, timeline, timing
+from tracemill.report import memory, npu, operators, plan, precision, roofline, serving, statistics, timeline, timing
 from tracemill.report.changes import diff_chart
 from tracemill.report.chart import Chart, ChartKind
 from tracemill.report.inspection import inspection_chart
@@ -28,6 +28,7 @@ RUN_CHARTS = (
     timing.BANDWIDTH,
     timing.STRAGGLERS,
     timing.OPS,
+    memory.MEMORY,
     npu.CYCLES,
     npu.TRAFFIC,
     statistics.STATISTICS,
