@@ -8,6 +8,7 @@ from pathlib import Path
 
 from commands import large_reports, many_comparisons, start_up
 from harness import Bench
+from memory import memory
 from nsight import nsight
 from serving import serving
 from tensors import tensors
@@ -16,7 +17,7 @@ from unsampled_steps import unsampled_steps
 from views import stock_duckdb, views
 
 JOBS = (
-    *(peer, start_up, ingest, one_trace, many_ranks, large_reports, nsight, serving),
+    *(peer, start_up, ingest, one_trace, many_ranks, large_reports, nsight, serving, memory),
     *(tensors, many_comparisons, etdump, stock_duckdb, views, unsampled_steps),
 )
 BENCHMARKS = {job.__name__: job for job in JOBS}

@@ -28,6 +28,9 @@ blocks AS (
     SELECT source_id, device, address, held_bytes, 0, NULL, NULL, NULL, stack_id
     FROM held ANTI JOIN changes USING (source_id, device, address)
 )
-SELECT blocks.*, op, coalesce(site, if(start_position = 0, '(older than the history)', '(no stack)')) AS site
+SELECT
+    blocks.*, op, coalesce(site, if(start_position = 0, '(older than the history)', '(no stack)')) AS site,
+    -- A trace names a whole function, so its operators are kept apart.
+    if(op <> site AND source_id IN (SELECT source_id FROM stg_traces), op || ' at ' || site, NULL) AS operator_site
 FROM blocks
 LEFT JOIN _memory_stacks USING (source_id, stack_id);

@@ -1,4 +1,4 @@
--- One row per finding about a run, in plain sentences with figures. Numerical faults come first, then advice in order
+-- One row per finding about a run, in plain sentences with figures. Faults come first, then advice in order
 -- of the time that it would save, then the rest in order of effect.
 --
 -- run           The run's name; for a comparison, its target.
@@ -8,8 +8,8 @@
 --               precision, lost_data, lost_launches, lost_kernels, missing_ranks, unclassified_kernels, unknown_tracks,
 --               clashing_ranks, unexplained_time, dependency_cycle, unknown_graphs.
 --               Memory: out_of_memory, which ranks with the faults; memory_growth, unused_reserve.
--- effect        The share of the run's time that it affects, from 0 to 1. It is 1 for a numerical fault, and NULL for a
---               capture problem.
+-- effect        The share of the run's time that it affects, from 0 to 1. It is 1 for a fault or a leak, and NULL for a
+--               capture problem or an unused reserve.
 -- finding       The claim, the saving, the evidence and the remedy, as one text.
 -- saving_ns     For advice, the time per step that its remedy is predicted to save, by a replay of the run.
 -- saving_share  saving_ns as a share of the mean step.

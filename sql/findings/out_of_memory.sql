@@ -19,10 +19,18 @@ WITH failures AS (
 ),
 holders AS (
     SELECT source_id, device, array_to_string(list(
-        shown_size(size_bytes) || if(starts_with(site, '('), ' ', ' by ') || site ORDER BY size_bytes DESC, site
+        shown_size(size_bytes) || if(site[1] = '(', ' ', ' by ') || site ORDER BY size_bytes DESC, site
     )[:3], ', ') AS largest
-    FROM memory_holders
-    WHERE moment = 'oom' AND size_bytes > 0
+    FROM (
+        SELECT source_id, device, coalesce(operator_site, site) AS site, sum(size_bytes) AS size_bytes
+        FROM _memory_blocks JOIN failures USING (source_id, device)
+        WHERE is_sound AND start_position <= position AND coalesce(end_position > position, true)
+            AND site <> '(older than the history)'
+        GROUP BY ALL
+        UNION ALL
+        SELECT source_id, device, site, size_bytes
+        FROM memory_holders WHERE moment = 'oom' AND site = '(older than the history)'
+    )
     GROUP BY ALL
 )
 SELECT

@@ -13,9 +13,9 @@ FROM (
         max(peak_reserved_bytes - pooled_bytes) AS own_bytes
     FROM _memory_histories
     GROUP BY ALL
-    -- A trace does not say how much belongs to graphs, whose tensors count as free.
-    HAVING sum(failures) = 0 AND (bool_and(is_snapshot)
-        OR run NOT IN (SELECT run FROM spans WHERE activity IN ('graph launch', 'begin capture')))
+    -- A trace does not say what an earlier reserve is for, nor how much belongs to graphs, whose tensors count as free.
+    HAVING sum(failures) = 0 AND (bool_and(is_snapshot) OR max(reserve_growth_bytes) >= threshold.unused_reserve_bytes()
+        AND run NOT IN (SELECT run FROM spans WHERE activity IN ('graph launch', 'begin capture')))
 )
 WHERE own_bytes >= threshold.unused_reserve_ratio() * peak_bytes
     AND own_bytes - peak_bytes >= threshold.unused_reserve_bytes()

@@ -1,4 +1,4 @@
--- Memory in use by its 7 largest holders, at the highest point of each of 150 stretches of events, and at the end.
+-- Memory in use by its 7 largest holders, at the highest point of each of 150 stretches of events.
 -- It shows the device that failed, or else the one with the highest peak.
 WITH chosen AS MATERIALIZED (
     SELECT run, source_id, rank, device, end_position, first_ns, count(*) OVER (PARTITION BY run) AS total
@@ -17,7 +17,8 @@ changes AS (
     SELECT blocks.source_id, site, samples.position, sum(change_bytes) AS change_bytes
     FROM (
         SELECT
-            source_id, site, unnest([start_position, _memory_blocks.end_position]) AS position,
+            source_id, coalesce(operator_site, site) AS site,
+            unnest([start_position, _memory_blocks.end_position]) AS position,
             unnest([size_bytes, -size_bytes]) AS change_bytes
         FROM _memory_blocks JOIN chosen USING (source_id, device)
     ) AS blocks
