@@ -20,5 +20,6 @@ SELECT
     if(is_sound, allocated_bytes, NULL) AS allocated_bytes, if(is_sound, reserved_bytes, NULL) AS reserved_bytes,
     is_relative, op, position
 FROM _allocations
-JOIN (SELECT source_id, device, is_sound, repeated_ns FROM _memory_histories) USING (source_id, device)
+JOIN (SELECT source_id AS own_id, device AS own_device, is_sound, repeated_ns FROM _memory_histories)
+    ON source_id = own_id AND device IS NOT DISTINCT FROM own_device
 WHERE kind = 'change' AND (ts_ns >= repeated_ns) IS NOT true;

@@ -183,7 +183,8 @@ def test_a_schedules_snapshots_are_counted_once(lake, run):
 
 def test_an_allocation_has_its_step_and_stack(lake):
     assert rows(lake, "SELECT step, stack FROM memory_allocations WHERE run = 'trace' ORDER BY step") == [
-        (number, ["job.py(7): main", "torch/nn/linear.py(9): forward", "aten::mm", "aten::empty"]) for number in range(4)
+        (number, ["job.py(7): main", "torch/nn/linear.py(9): forward", "aten::mm", "aten::empty"])
+        for number in range(4)
     ]
     kept = "SELECT list(step ORDER BY step) FROM memory_allocations WHERE run = 'leak' AND site = 'train.py:12'"
     assert rows(lake, kept) == [([0, 1, 2, 3, 4, 5],)]

@@ -10,9 +10,10 @@ SELECT
     numbers[4] AS allocated_bytes, numbers[5] AS reserved_bytes, numbers[6] AS address
 FROM (
     SELECT
-        *, try_cast(
+        -- Larger numbers would overflow in a difference.
+        *, [if(number BETWEEN -(1::BIGINT << 61) AND 1::BIGINT << 61, number, NULL) FOR number IN try_cast(
             args ->> ['Device Type', 'Device Id', 'Bytes', 'Total Allocated', 'Total Reserved', 'Addr'] AS BIGINT[]
-        ) AS numbers
+        )] AS numbers
     FROM raw_trace_events
     WHERE (name IN ('[memory]', '[OutOfMemory]')) IS TRUE
 );
