@@ -4,6 +4,7 @@ import pickle
 from types import SimpleNamespace
 
 import pytest
+
 from memory_snapshots import Allocator
 
 torch = pytest.importorskip("torch")

@@ -3,9 +3,9 @@
 import pickle
 
 import pytest
+
 from builders import rows
 from memory_snapshots import Allocator
-
 from tracemill.errors import BadInputError
 from tracemill.readers.memory_snapshot import plain_pickle
 from tracemill.storage.files import InputFile

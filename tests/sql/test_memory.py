@@ -7,10 +7,10 @@ import zipfile
 from collections import Counter
 
 import pytest
-from builders import rows, span, step, write_trace
-from memory_snapshots import EPOCH_US, MB, Allocator
 
 import tracemill
+from builders import rows, span, step, write_trace
+from memory_snapshots import EPOCH_US, MB, Allocator
 
 SEEDS = range(25)
 

@@ -4,6 +4,7 @@ import os
 import pickle
 import weakref
 from contextlib import ExitStack
+from functools import partial
 
 import torch
 from torch.profiler import record_function
@@ -79,8 +80,7 @@ class RecordMemory(Tool):
             self._is_recording, self._failures = True, 0
             if self.on_oom and not self._is_observing:
                 # An observer cannot be removed, so it must not keep the tool alive.
-                own = weakref.ref(self)
-                torch._C._cuda_attach_out_of_memory_observer(lambda *_: (tool := own()) and tool._on_failure())
+                torch._C._cuda_attach_out_of_memory_observer(partial(_observe, weakref.ref(self)))
                 self._is_observing = True
         except Exception as error:
             self._is_unavailable = True
@@ -103,3 +103,8 @@ class RecordMemory(Tool):
                 pickle.dump(snapshot, file, protocol=4)
         except Exception as error:
             warn(f"the memory snapshot cannot be written to {path}: {error}")
+
+
+def _observe(reference: "weakref.ref[RecordMemory]", *_: object) -> None:
+    if tool := reference():
+        tool._on_failure()
