@@ -27,7 +27,7 @@ FROM (
     WHERE is_start_up
     UNION ALL
     SELECT
-        run, source_id, 'warning', 'inferred_operators', sum(calls),
+        run, source_id, 'warning', 'inferred_operators', sum(calls)::BIGINT,
         'these calls in its graphs are inferred from an eager run, or from a capture that fits in part'
     FROM _operator_sums
     WHERE is_inferred

@@ -14,16 +14,8 @@ from tracemill.lake.script import MANIFEST_RELATIONS
 
 MODELS = packaged_models()
 TOPICS = [
-    "timing",
-    "serving",
-    "device",
-    "bandwidth",
-    "ranks",
-    "critical_path",
-    "roofline",
-    "statistics",
-    "precision",
-    "trend",
+    *("timing", "device", "bandwidth", "ranks", "critical_path", "roofline", "serving"),
+    *("statistics", "precision", "memory", "trend"),
 ]
 LAYERS = ["staging", "core", *TOPICS, "advice", "capture", "findings"]
 FORMATS = {folder.name for folder in (SQL_FOLDER / "staging").iterdir()}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from tracemill.analysis.gaps import is_scheduled, listed, scopes_of, source_gaps
 from tracemill.analysis.gate import Figure, Gate, Limit, Measured, gate, measured
+from tracemill.analysis.memory import MemoryChange, memory_change
 from tracemill.analysis.recounts import recounts_of
 from tracemill.analysis.runs import runs_matching
 from tracemill.display.units import duration, plural, shortened
@@ -152,6 +153,8 @@ class Diff:
     measures: list[Measured] = field(default_factory=list)
     # The ops that came or went, or are called more often or on other shapes.
     recounts: list[str] = field(default_factory=list)
+    # None unless both runs record memory.
+    memory: MemoryChange | None = None
 
     def __repr__(self) -> str:
         verdict = self.iteration.describe()[0] if self.iteration else f"Cannot be compared: {self.problem}."
@@ -210,8 +213,8 @@ def diff(database: Database, bases: str | Sequence[str], new: str, last: int | N
         measures = [*_step_measures(changes, by_base), *_other_measures(database, baseline, new)]
         recounts = recounts_of(database, [base, new]).get(new, []) if not served else []
         return Diff(
-            base, new, iteration, problem or None, changes[1:], bandwidth, ops, operators, main, gaps, baseline, measures,
-            recounts,
+            base, new, iteration, problem or None, changes[1:], bandwidth, ops, operators, main, gaps, baseline,
+            measures, recounts, memory_change(database, base, new),
         )  # fmt: skip
 
 

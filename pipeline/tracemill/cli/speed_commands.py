@@ -146,6 +146,8 @@ def _write_diff(page: "Page", result: "tracemill.Diff", gate: "tracemill.Gate | 
     if recounts := result.recounts[:top]:
         more = len(result.recounts) - len(recounts)
         page.line(f"Calls: {'; '.join(recounts)}{f'; and {more:,} more' * bool(more)}.")
+    if result.memory:
+        page.line(result.memory.describe())
     if result.bandwidth:
         page.line("Bandwidth (for collectives, the median bus bandwidth):")
         page.rows(result.bandwidth[:top])
