@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from tracemill.analysis.gate import Gate, Measured
     from tracemill.analysis.inspection.result import AxisErrors, Cause, Element, ErrorBin, Histograms, Inspection
     from tracemill.analysis.memory import MemoryChange, MemoryUse
-    from tracemill.analysis.plan import KeptLayer, Plan
+    from tracemill.analysis.plan import Check, KeptLayer, Plan
     from tracemill.analysis.runs import run_names
     from tracemill.analysis.summary import (
         CollectiveTime,
@@ -57,6 +57,7 @@ __all__ = [
     "AxisErrors",
     "Cause",
     "Chart",
+    "Check",
     "CheckResult",
     "CollectiveTime",
     "CompareOptions",
@@ -133,7 +134,7 @@ _HOMES = {
     "analysis.inspection.result": ("AxisErrors", "Cause", "Element", "ErrorBin", "Histograms", "Inspection"),
     "analysis.memory": ("MemoryChange", "MemoryUse"),
     "analysis.what_if": ("Prediction",),
-    "analysis.plan": ("KeptLayer", "Plan"),
+    "analysis.plan": ("Check", "KeptLayer", "Plan"),
     "capture.onnx_models.check": ("OnnxCheck",),
     "capture.output_error": ("Measurement",),
     "analysis.runs": ("run_names",),

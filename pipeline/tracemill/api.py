@@ -318,8 +318,8 @@ class Lake:
     def chart(self, name: str, *runs: str) -> "Chart":
         """One of the report's charts.
 
-        For one run: iterations, serving, timeline, device_time, operators, roofline, bandwidth, stragglers, ops,
-        memory, npu_cycles, npu_traffic, statistics.
+        For one run: timeline, slowest_step, steps, iterations, serving, device_time, operators, roofline, bandwidth,
+        stragglers, ops, memory, npu_cycles, npu_traffic, statistics.
         For a reference and a target that were compared: sqnr, tradeoffs, plan, and inspect, which shows the fault or
         an op that is named third. For a base and a new run: diff.
         For any runs, by default all: trend.

@@ -8,7 +8,7 @@ SELECT
     END AS finding,
     concat(printf('%s takes %s', name, shown_duration(loading_ns)), if(run IN (SELECT run FROM steps), ' per step', ''),
         if(is_slow, printf(', against %s on the other ranks', shown_duration(usual_ns)), ''), '.') AS evidence,
-    saving_ns, saving_share, together_ns, remedy
+    saving_ns, saving_share, together_ns, remedy, if(is_slow, ranks, NULL) AS culprit_ranks, name AS culprit_op
 FROM (FROM _advice WHERE fix = 'data_loader')
 JOIN (
     SELECT run, is_slow, usual_ns, list(rank ORDER BY rank) AS ranks, avg(loading_ns) AS loading_ns,

@@ -18,6 +18,8 @@
 -- remedy        What to change.
 -- together_ns   For a run's second and third largest saving, the predicted saving together with the larger ones.
 --               Savings do not add up.
+-- culprit_ranks  The ranks that it accuses.
+-- culprit_op     The op that it accuses.
 CREATE VIEW findings AS
 SELECT
     run, kind, effect,
@@ -26,7 +28,7 @@ SELECT
         if(run IN (SELECT run FROM timelines WHERE has_steps), 'per step', 'of this trace'), 100 * saving_share,
         coalesce(', or ' || shown_duration(together_ns) || ' together with the larger fixes', '')
     ), evidence, remedy) AS finding,
-    saving_ns, saving_share, found.finding AS claim, evidence, remedy, together_ns
+    saving_ns, saving_share, found.finding AS claim, evidence, remedy, together_ns, culprit_ranks, culprit_op
 -- The catalog gathers these two from the files in sql/findings, and from the user's.
 FROM (SELECT * FROM _run_findings UNION ALL BY NAME SELECT * FROM _other_findings) AS found
 WHERE found.finding IS NOT NULL

@@ -35,7 +35,8 @@ kept AS (
 ),
 keepers AS (
     SELECT
-        source_id, device, concat_ws(' at ', op, if(site = op, NULL, site)) AS keeper, median(kept_bytes) AS step_bytes
+        source_id, device, site, concat_ws(' at ', op, if(site = op, NULL, site)) AS keeper,
+        median(kept_bytes) AS step_bytes
     FROM kept
     SEMI JOIN totals USING (source_id, device, end_ns)
     JOIN rises USING (source_id, device)
@@ -46,6 +47,7 @@ keepers AS (
 leaks AS (
     SELECT
         source_id, device, sum(step_bytes) AS kept_bytes, arg_max(keeper, (step_bytes, keeper)) AS keeper,
+        arg_max(site, (step_bytes, keepers.keeper)) AS culprit_op,
         list(printf('%s by %s', shown_size(step_bytes), keepers.keeper) ORDER BY step_bytes DESC, keepers.keeper)[:3]
             AS largest
     FROM keepers
@@ -58,7 +60,8 @@ SELECT
     printf('It rose from %s after the first step to %s, %d steps later. Kept in each step: %s.',
         shown_size(from_bytes), shown_size(to_bytes), steps - 1, array_to_string(largest, ', ')) AS evidence,
     'Find the list, cache or running sum that refers to these tensors. Keep .item() or a small summary instead, and '
-        || 'detach what must stay, so that its graph is released.' AS remedy
+        || 'detach what must stay, so that its graph is released.' AS remedy,
+    culprit_op
 FROM leaks
 JOIN rises USING (source_id, device)
 JOIN _memory_histories USING (source_id, device)

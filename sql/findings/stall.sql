@@ -42,7 +42,7 @@ SELECT
     printf('%s %s, against %s for the others. The host%s spends the extra time %s.',
         printf(if(len(numbers) = 1, 'Step %s takes', 'Steps %s take'), shown_list(numbers)), shown_duration(slow_ns),
         shown_duration(usual_ns), coalesce(' of rank ' || rank, ''), cause) AS evidence,
-    saving_ns, saving_share, together_ns, remedy
+    saving_ns, saving_share, together_ns, remedy, if(rank IS NULL, NULL, [rank]) AS culprit_ranks
 FROM (FROM _advice WHERE fix = 'stall')
 JOIN stalls USING (run)
 JOIN causes USING (run)

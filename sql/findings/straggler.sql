@@ -18,6 +18,7 @@ SELECT
         printf('Ranks %s make the others wait.', shown_list(list(rank ORDER BY rank)))) AS finding,
     concat_ws(' ', printf('%s %.0f%% of all waiting in collectives.', if(count(*) = 1, 'It causes', 'They cause'),
         100 * sum(caused_share)), arg_max(cause, causes.excess_ns)) AS evidence,
+    list(rank ORDER BY rank) AS culprit_ranks,
     any_value(COLUMNS('^(saving_ns|saving_share|together_ns|remedy)$'))
 FROM (FROM stragglers WHERE is_straggler)
 LEFT JOIN causes USING (run, rank)

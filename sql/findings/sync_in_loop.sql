@@ -7,7 +7,7 @@ SELECT
         if(run IN (SELECT run FROM steps), ' per step', ''), ', mostly in ' || sync, '.',
         if(run IN (SELECT run FROM steps), '', ' No steps are marked, so that may belong to start-up.')
     ) AS evidence,
-    saving_ns, saving_share, together_ns, remedy
+    saving_ns, saving_share, together_ns, remedy, sync AS culprit_op
 FROM (FROM _advice WHERE fix = 'sync_in_loop')
 JOIN (
     SELECT run, sum(syncs) / any_value(steps) AS times, arg_max(name, (blocked_ns, name)) AS sync

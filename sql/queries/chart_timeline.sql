@@ -1,12 +1,23 @@
 -- The bars of the timeline's lanes.
 WITH typical AS MATERIALIZED (
-    -- The step whose time is nearest the median.
-    SELECT *, (until_ns - from_ns) / {pixels} AS pixel_ns
-    FROM (VALUES {picked}) AS picked(run, source_id, rank, marker, step, from_ns, until_ns)
+    SELECT *, span_ns * shown / {pixels} AS pixel_ns
+    FROM (VALUES {picked})
+        AS picked(run, source_id, rank, marker, step, from_ns, until_ns, shift_ns, span_ns, shown, ranks, is_culprit)
 ),
+-- Ranks that wait for each other share one path.
 path AS MATERIALIZED (
-    SELECT segments.* FROM _path_segments AS segments JOIN typical USING (source_id)
-    WHERE {sources} AND start_ns >= from_ns AND start_ns < until_ns
+    SELECT segments.*
+    FROM (
+        SELECT source_id, kind, name, event_id, start_ns, dur_ns, thread_id FROM _path_segments
+        WHERE {sources} AND source_id NOT IN (SELECT source_id FROM typical SEMI JOIN _job_path USING (run))
+        UNION ALL
+        SELECT source_id, kind, name, event_id, start_ns, dur_ns, if(kind IN ('host', 'launch'), thread_id, NULL)
+        FROM (FROM _job_path WHERE {sources})
+        LEFT JOIN (SELECT source_id, mode(thread_id) AS thread_id FROM _path_segments WHERE {sources} GROUP BY ALL)
+            USING (source_id)
+    ) AS segments
+    JOIN typical USING (source_id)
+    WHERE start_ns >= from_ns AND start_ns < until_ns
 ),
 loads AS MATERIALIZED (SELECT thread_id, start_ns, end_ns, loader FROM _host_periods
     WHERE {sources} AND loader IS NOT NULL),
@@ -83,8 +94,9 @@ drawn AS (
     SELECT
         path.source_id, at_ns AS start_ns, path.end_ns, path.kind, 'path' AS place, 'critical path' AS lane,
         coalesce(operator, if(path.kind = 'host' AND at_ns < loads.end_ns, loader, NULL),
-            if(path.kind = 'launch', name, NULL)) AS operator,
-        kernel, input_shapes, module, coalesce(lane, thread_name) AS runs_on
+            if(kernel IS NULL, name, NULL)) AS operator,
+        kernel, input_shapes, module, coalesce(lane, thread_name, if(path.kind = 'communication', path.kind, NULL))
+            AS runs_on
     FROM path_pieces AS path
     ASOF LEFT JOIN loads ON loads.thread_id = path.thread_id AND at_ns >= loads.start_ns
     LEFT JOIN work ON work.source_id = path.source_id AND work.event_id = path.event_id
@@ -137,11 +149,12 @@ lanes AS (
         row_number() OVER (PARTITION BY source_id, place ORDER BY sum(busy_ns) DESC, lane) <= {streams})
 )
 SELECT
-    run, rank, marker, step, until_ns - from_ns AS step_ns, lanes, place, lane, start_ns, end_ns, busy_ns, whole_ns,
-    spans, most.kind, most.operator, most.input_shapes, most.module, most.kernel, most.runs_on
+    run, rank, marker, step, span_ns AS step_ns, ranks, is_culprit::BOOLEAN AS is_culprit, lanes, place, lane,
+    start_ns + shift_ns AS start_ns, end_ns + shift_ns AS end_ns, busy_ns, whole_ns, spans,
+    most.kind, most.operator, most.input_shapes, most.module, most.kernel, most.runs_on
 FROM bars JOIN lanes USING (source_id, lane) JOIN typical USING (source_id)
 UNION ALL BY NAME
 SELECT run, marker, 'summary' AS place, kind, step_ns AS mean_ns, share
 FROM critical_path_summary AS summary
 WHERE {chosen} AND (run, marker) IN (SELECT (run, marker::VARCHAR) FROM typical)
-ORDER BY run, place, lane, start_ns, kind;
+ORDER BY run, rank, place, lane, start_ns, kind;

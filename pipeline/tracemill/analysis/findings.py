@@ -21,6 +21,8 @@ class Finding:
     evidence: str | None = None
     remedy: str | None = None
     together_ns: float | None = None
+    culprit_ranks: list[int] | None = None
+    culprit_op: str | None = None
 
 
 def findings_of(database: Database, runs: Collection[str] | None) -> list[Finding]:

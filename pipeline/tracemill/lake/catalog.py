@@ -30,7 +30,8 @@ GRAPH_FILE = SQL_FOLDER / "graph.json"
 
 _FINDINGS, _QUERIES = "findings", "queries"
 _NO_FINDING = """SELECT '' AS run, '' AS kind, 0::DOUBLE AS effect, '' AS finding,
-    0::DOUBLE AS saving_ns, 0::DOUBLE AS saving_share, 0::DOUBLE AS together_ns, '' AS evidence, '' AS remedy
+    0::DOUBLE AS saving_ns, 0::DOUBLE AS saving_share, 0::DOUBLE AS together_ns, '' AS evidence, '' AS remedy,
+    [0] AS culprit_ranks, '' AS culprit_op
 WHERE false"""
 _HEAD = re.compile(r"(?:\s*--[^\n]*\n)*")
 _CREATE = re.compile(r"\s*CREATE\s+(?:OR\s+REPLACE\s+)?VIEW\s+\S+\s+AS\s+", re.IGNORECASE)

@@ -24,7 +24,7 @@ _PROSE = {
     "shown_duration": (
         "ns",
         "CASE WHEN ns >= 999_500_000 THEN printf('%.2f s', ns / 1e9) WHEN ns >= 999_500 "
-        "THEN printf('%.3g ms', ns / 1e6) ELSE printf('%.3g µs', ns / 1e3) END",
+        "THEN printf('%.3g ms', ns / 1e6) ELSE printf('%.3g us', ns / 1e3) END",
     ),
     "shown_size": (
         "bytes",

@@ -59,7 +59,7 @@ class ChartKind:
     sql: str
     draw: Callable[[list[Row]], Drawing]
     keys: tuple[str, ...] = ("run",)
-    # A first query, for one row per run with a source_id. In `sql`, `{picked}` then stands for these rows and
+    # A first query, for rows with a run and a source_id. In `sql`, `{picked}` then stands for these rows and
     # `{sources}` for a condition on them: DuckDB skips the other sources' files only if they are named.
     pick: str | None = None
 

@@ -11,7 +11,19 @@ from tracemill.errors import TracemillError, UsageError, unknown_name
 from tracemill.lake.catalog import filled
 from tracemill.lake.database import Database, Row
 from tracemill.lake.parsing import sql_text
-from tracemill.report import memory, npu, operators, plan, precision, roofline, serving, statistics, timeline, timing
+from tracemill.report import (
+    breakdown,
+    memory,
+    npu,
+    operators,
+    plan,
+    precision,
+    roofline,
+    serving,
+    statistics,
+    timeline,
+    timing,
+)
 from tracemill.report.changes import diff_chart
 from tracemill.report.chart import Chart, ChartKind
 from tracemill.report.inspection import inspection_chart
@@ -21,9 +33,11 @@ from tracemill.report.trend import trend_chart
 Subject = tuple[str, ...]
 
 RUN_CHARTS = (
+    timeline.TIMELINE,
+    timeline.SLOWEST_STEP,
+    breakdown.STEPS,
     timing.ITERATIONS,
     serving.SERVING,
-    timeline.TIMELINE,
     timing.DEVICE_TIME,
     operators.OPERATORS,
     roofline.ROOFLINE,

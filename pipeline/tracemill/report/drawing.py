@@ -29,6 +29,15 @@ FAMILY_COLOURS = {
     "other": "#6e7781",
     "unknown": GREY,
 }
+PATH_COLOURS = {
+    "compute": BLUE,
+    "communication": ORANGE,
+    "copy": GREEN,
+    "launch": SKY,
+    "host": PURPLE,
+    "gap": GREY,
+    "unknown": "#6e7781",
+}
 FOUR_DIGITS = ",.4~r"
 WHOLE_NUMBERS = {"format": "d", "tickMinStep": 1}
 

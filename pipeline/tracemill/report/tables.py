@@ -18,25 +18,44 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 MOST_ROWS = 300
+_LONGEST_CELL, _LONGEST_NAME = 600, 160
 
 
 @dataclass(frozen=True)
 class Table:
     headings: list[str]
     is_number: list[bool]
-    cells: list[list[str]]
+    # Each cell's text, and the number by which it sorts.
+    cells: list[list[tuple[str, object]]]
+    is_marked: list[bool]
     left_out: int
 
     @classmethod
-    def of(cls, rows: Sequence[Row], most: int = MOST_ROWS) -> "Table":
-        """In human units, without the columns that are empty throughout."""
+    def of(cls, rows: Sequence[Row], most: int = MOST_ROWS, accused: Collection[object] = ()) -> "Table":
+        """In human units, without empty columns. A row is marked if it `is_cause`, or its first cell is accused."""
         columns = [column for column in (rows[0] if rows else ()) if any(row[column] is not None for row in rows)]
+        columns = [column for column in columns if column != "is_cause"]
+
+        def cell(column: str, value: object) -> tuple[str, object]:
+            key = f"{value:.9g}" if isinstance(value, int | float) else None
+            return shortened(for_people(column, value), _LONGEST_CELL if column == "message" else _LONGEST_NAME), key
+
+        def is_marked(row: Row) -> bool:
+            names = row[columns[0]], f"{row[columns[0]]} {row.get('shapes')}"
+            return bool(row.get("is_cause")) or any(name in accused for name in names)
+
         return cls(
             [heading(column).replace("_", " ") for column in columns],
-            [not any(isinstance(row[column], str) for row in rows) for column in columns],
-            [[shortened(for_people(column, row[column]), 600) for column in columns] for row in rows[:most]],
+            [not any(isinstance(row[column], str | list) for row in rows) for column in columns],
+            [[cell(column, row[column]) for column in columns] for row in rows[:most]],
+            [is_marked(row) for row in rows[:most]],
             max(0, len(rows) - most),
         )
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it takes on a page."""
+        return sum(len(text) + 40 for row in self.cells for text, _ in row)
 
 
 def run_rows(database: Database, runs: Collection[str] | None) -> list[Row]:

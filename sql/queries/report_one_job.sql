@@ -1,0 +1,20 @@
+-- The runs that are of one job, in order of time: they mark the same steps on as many ranks as its latest run, and call
+-- most ops as often. Of several jobs, it is the one with most runs.
+WITH kinds AS (
+    SELECT run, time, (ranks, list(DISTINCT marker ORDER BY marker)) AS kind
+    FROM runs JOIN (SELECT DISTINCT run, marker FROM iterations) USING (run)
+    WHERE run IN (SELECT unnest($1::VARCHAR[]))
+    GROUP BY run, time, ranks
+),
+alike AS MATERIALIZED (
+    FROM (SELECT *, count(*) OVER (PARTITION BY kind) AS size FROM kinds)
+    QUALIFY rank() OVER (ORDER BY size DESC, kind) = 1
+),
+ops AS MATERIALIZED (SELECT run, place, op, calls FROM _run_ops SEMI JOIN alike USING (run)),
+latest AS (SELECT place, op, calls AS latest_calls FROM ops WHERE run = (SELECT arg_max(run, (time, run)) FROM alike))
+SELECT run
+FROM ops JOIN alike USING (run) LEFT JOIN latest USING (place, op)
+GROUP BY run, time
+HAVING count(*) FILTER (abs(calls - latest_calls) < greatest(0.5, calls / 10))
+    >= 0.6 * greatest(count(*), (SELECT count(*) FROM latest))
+ORDER BY time, run;
