@@ -47,13 +47,29 @@ def with_hostile_names(folder):
     return lake
 
 
+def with_a_straggler(folder):
+    """Rank 7 of 8 computes for 400 us longer. In step 4, all ranks first write a checkpoint for 3 ms."""
+    for rank in range(8):
+        events = [span("checkpoint", 4000, 3000, "user_annotation")]
+        for number in range(8):
+            marker, *work = training_step(number, 400 * (rank == 7))
+            work += [span(f"aten::op{n}", 1000 * number + 40 + 4 * n, 1 + n / 4) for n in range(10)]
+            marker |= {"ts": marker["ts"] + 3000 * (number > 4), "dur": 4000 if number == 4 else 1000}
+            events += [marker, *(event | {"ts": event["ts"] + 3000 * (number >= 4)} for event in work)]
+        for event in events:
+            event["args"] |= {"Group size": 8} if "Group size" in event["args"] else {}
+        write_trace(folder / f"job/{rank}.json", events, rank, distributedInfo={"world_size": 8})
+    tracemill.ingest(folder / "job", folder / "lake")
+    return tracemill.open(folder / "lake")
+
+
 def large(folder):
-    """1,024 ranks, of which 700 is late; and 5,000 layers at 60 dB, which fall to 10 dB at layer 3333."""
-    for rank in range(1024):
+    """2,000 ranks, of which 700 is late; and 5,000 layers at 60 dB, which fall to 10 dB at layer 3333."""
+    for rank in range(2000):
         events = [event for number in range(4) for event in training_step(number, 400 * (rank == 700))]
         for event in events:
-            event["args"] |= {"Group size": 1024} if "Group size" in event["args"] else {}
-        write_trace(folder / f"dumps/job/{rank}.json", events, rank, distributedInfo={"world_size": 1024})
+            event["args"] |= {"Group size": 2000} if "Group size" in event["args"] else {}
+        write_trace(folder / f"dumps/job/{rank}.json", events, rank, distributedInfo={"world_size": 2000})
     random = np.random.default_rng(0)
     values, noise = random.normal(size=(2, 5000, 64))
     noise *= np.where(np.arange(5000) < 3333, 1e-3, 10**-0.5)[:, None]

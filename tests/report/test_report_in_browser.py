@@ -24,7 +24,7 @@ def visit():
         def go(path):
             tab.on("request", lambda request: request.url == path.as_uri() or noise.append(request.url))
             tab.goto(path.as_uri())
-            tab.wait_for_function("!document.querySelector('figure:not([data-state=drawn])')", timeout=120_000)
+            tab.wait_for_function("!document.querySelector('[open] figure:not([data-state=drawn])')", timeout=120_000)
             assert tab.evaluate("document.documentElement.scrollWidth") <= 1000
             return tab
 
@@ -66,7 +66,7 @@ def test_names_stay_text(tmp_path, visit):
     assert tab.evaluate("window.hacked") is None
 
 
-def test_a_thousand_ranks_and_five_thousand_layers_stay_small_and_show_their_culprits(tmp_path, visit):
+def test_two_thousand_ranks_and_five_thousand_layers_stay_small_and_show_their_culprits(tmp_path, visit):
     with report_lakes.large(tmp_path) as lake:
         tab = visit(report := lake.report())
 
@@ -74,4 +74,49 @@ def test_a_thousand_ranks_and_five_thousand_layers_stay_small_and_show_their_cul
     assert max(figure.bounding_box()["height"] for figure in tab.locator("figure").all()) < 600
     assert "layers.3333." in tab.locator("[data-chart=sqnr] svg").text_content()
     assert "rank 700" in tab.locator("[data-chart=stragglers] svg").text_content()
-    assert tab.locator("[data-chart=device_time] .role-mark path").count() == 1024 * 4
+    assert "rank 700: stream 7" in tab.locator("[data-chart=timeline] svg").text_content()
+    assert tab.locator("[data-chart=device_time] .role-mark path").count() == 1000 * 4
+
+
+def test_a_finding_leads_to_a_timeline_that_zooms_and_tables_that_sort_and_filter(tmp_path, visit):
+    with report_lakes.with_a_straggler(tmp_path) as lake:
+        tab = visit(lake.report())
+    timeline = tab.locator("[data-chart=timeline]")
+
+    def shown_ms():
+        return timeline.evaluate("figure => figure.view.scale('x').domain()")
+
+    tab.locator("#findings li", has_text="Rank 7").get_by_role("link", name="A typical step").click()
+    assert tab.locator("figure:target").get_attribute("data-chart") == "timeline"
+    assert timeline.locator("svg").bounding_box()["width"] > 900
+    assert shown_ms() == [0, 1]
+    timeline.get_by_role("button", name="Zoom in").click()
+    assert shown_ms() == [0.25, 0.75]
+    timeline.get_by_role("button", name="Later").click()
+    assert shown_ms() == [0.5, 1]
+    box = timeline.locator("svg").bounding_box()
+    tab.mouse.move(x := box["x"] + box["width"] / 2, y := box["y"] + 40)
+    tab.mouse.down()
+    tab.mouse.move(x + 200, y)
+    tab.mouse.up()
+    start, end = shown_ms()
+    assert start < 0.45 and end - start == pytest.approx(0.5)
+    tab.keyboard.down("Control")
+    tab.mouse.wheel(0, -400)
+    tab.keyboard.up("Control")
+    tab.wait_for_function(
+        "([a, b] = document.querySelector('[data-chart=timeline]').view.scale('x').domain()) && b - a < 0.4"
+    )
+
+    table = tab.locator("[id$=op_table]")
+    table.get_by_role("searchbox").fill("aten op")
+    table.locator("th", has_text="self").click()
+    assert table.locator("tbody tr:visible td:first-child").all_inner_texts() == [
+        f"aten::op{n}" for n in range(9, -1, -1)
+    ]
+    table.locator("th", has_text="self").click()
+    assert table.locator("tbody tr:visible td").first.inner_text() == "aten::op0"
+
+    tab.set_viewport_size({"width": 390, "height": 800})
+    tab.wait_for_function("[...document.querySelectorAll('.chart svg')].every((svg) => svg.clientWidth <= 390)")
+    assert tab.evaluate("document.documentElement.scrollWidth") <= 390

@@ -1,11 +1,13 @@
 """The timeline, the roofline and the time by operator, against arithmetic."""
 
+import re
+
 import pytest
 
 import report_lakes
 import tracemill
 from builders import kernel, launch, span, step, write_trace
-from tracemill.report import page
+from tracemill.report import sections
 from tracemill.report.timeline import MOST_STREAMS, NARROW_PIXELS, PIXELS
 
 
@@ -110,7 +112,7 @@ def test_the_path_names_a_data_loader(dumps, load):
 
 
 def test_only_the_first_runs_get_a_timeline_and_advice_shows_its_saving(tmp_path, load, monkeypatch):
-    monkeypatch.setattr(page, "_MOST_DETAILED", 1)
+    monkeypatch.setattr(sections, "MOST_DETAILED", 1)
     loading = [event for n in range(4) for event in (step(n, 100 * n, 100), span("load_batch", 100 * n, 40))]
     for run in ("a", "b"):
         write_trace(tmp_path / run / "trace.json", loading)
@@ -118,4 +120,56 @@ def test_only_the_first_runs_get_a_timeline_and_advice_shows_its_saving(tmp_path
     text = load(tmp_path / "a", tmp_path / "b").report().read_text("utf-8")
 
     assert text.count('data-chart="timeline"') == 1 and "Only the first 1 runs" in text
-    assert text.count(">saves 40%<") == 2
+    assert text.count(">saves 40%, 40 us<") == 2
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    with report_lakes.with_a_straggler(tmp_path_factory.mktemp("job")) as lake:
+        yield lake
+
+
+def test_of_many_ranks_the_timeline_has_the_culprit_and_a_typical_one_with_the_jobs_path(job):
+    chart = job.chart("timeline", "job")
+
+    assert {(row["rank"], row["is_culprit"]) for row in chart.rows if row["lane"]} == {(0, False), (7, True)}
+    computing = [row for row in chart.rows if row["place"] == "path" and row["kind"] == "compute"]
+    assert [(row["rank"], row["start_ns"], row["end_ns"]) for row in computing] == [(7, 100_000, 800_000)]
+
+
+def test_the_slowest_step_and_the_breakdown_show_what_it_spent_its_time_on(job):
+    assert job.chart("slowest_step", "job").note.startswith("ProfilerStep 4 on ")
+
+    steps = job.chart("steps", "job").rows
+    assert [(row["step"], row["part_ns"]) for row in steps if row["part"] == "checkpoint"] == [(4, 3_000_000)]
+    assert {row["step"] for row in steps if row["is_slow"]} == {4}
+
+
+def test_runs_of_one_job_open_with_their_trend_and_unrelated_ones_are_not_diffed(tmp_path, load):
+    for night in range(4):
+        write_trace(
+            tmp_path / f"runs/night{night}/t.json", [e for n in range(3) for e in waiting_step(n, 200 * n, 150 - night)]
+        )
+    other = [event for n in range(3) for event in (step(n, 100 * n, 100), span("aten::mm", 100 * n, 5))]
+    write_trace(tmp_path / "runs/other/t.json", [*other, *(span("aten::conv", 100 * n + 9, 5) for n in range(3))])
+    lake = load(tmp_path / "runs", batch=True)
+
+    def page(*runs):
+        return lake.report(runs=runs or None).read_text("utf-8")
+
+    assert page().index("Trend of 4 runs") < page().index('id="findings"')
+    assert "Speed: night1 against night0" in page("night0", "night1")
+    assert "Speed:" not in page("night0", "other")
+
+
+def test_a_chart_with_nothing_to_say_is_left_out(dumps, load):
+    inputs = {"Input Dims": [[3000, 3000]] * 2, "Input type": ["c10::BFloat16"] * 2}
+    for rank in (0, 1):
+        events = [step(0, 0, 600), span("aten::mm", 0, 10, args=inputs), launch(1, 2), kernel("Cijk_Ailk", 20, 540, 1)]
+        write_trace(
+            dumps / f"{rank}.json", events, rank, deviceProperties=[{"id": 0, "name": "A card of no known peak"}]
+        )
+
+    charts = re.findall(r'<figure id="[^"]+" data-chart="(\w+)"', load(dumps).report().read_text("utf-8"))
+
+    assert sorted(charts) == ["device_time", "operators", "timeline"]

@@ -8,34 +8,8 @@ from tracemill.analysis.comparisons import Comparison
 from tracemill.analysis.findings import Finding
 from tracemill.analysis.summary import RunSummary
 from tracemill.display.units import duration, figure, plural, shortened, size
-from tracemill.report.sections import PROBLEMS, Section
+from tracemill.report.sections import PROBLEMS, SHOWN_BY, Section
 
-# For each kind of finding, the charts and tables that show it. It links to the first two that the page has.
-_SHOWN_BY = {
-    "divergence": ("sqnr", "inspect"),
-    "anomaly": ("statistics",),
-    "wrong_op": ("failed_ops",),
-    "hang": ("hung_ranks",),
-    "out_of_memory": ("memory", "memory_holders"),
-    "memory_growth": ("memory", "memory_holders"),
-    "unused_reserve": ("memory",),
-    "stall": ("steps", "slowest_step"),
-    "straggler": ("timeline", "stragglers"),
-    "uneven_ranks": ("timeline", "stragglers"),
-    "slow_matmul": ("operator_table", "roofline"),
-    "float32_matmul": ("operator_table", "roofline"),
-    "unfused_kernels": ("operators", "operator_table"),
-    "unknown_graphs": ("operator_table",),
-    "unclassified_kernels": ("operators", "operator_table"),
-    "dominant_op": ("op_table", "npu_cycles"),
-    "exposed_communication": ("device_time", "timeline"),
-    "exposed_copies": ("device_time", "timeline"),
-    "data_loader": ("timeline", "steps"),
-    "sync_in_loop": ("timeline", "op_table"),
-    "host_bound": ("timeline", "op_table"),
-    **dict.fromkeys(("launch_bound", "pageable_copies", "unbalanced_pipeline", "unexplained_time"), ("timeline",)),
-    **dict.fromkeys(("lost_kernels", "lost_launches"), ("timeline",)),
-}
 _FAULTS = ("divergence", "anomaly", "wrong_op", "hang", "out_of_memory")
 _MOST_KINDS = 3
 
@@ -82,7 +56,7 @@ def card_of(
 
 
 def _linked(finding: Finding, places: dict[str, tuple[str, str]]) -> Linked:
-    links = dict([places[name] for name in _SHOWN_BY.get(finding.kind, ()) if name in places][:2])
+    links = dict([places[name] for name in SHOWN_BY.get(finding.kind, ()) if name in places][:2])
     weight = "fault" if finding.kind in _FAULTS else "flaw" if finding.effect is None else "advice"
     if finding.kind == "lost_data":
         links = {PROBLEMS: "What was lost"}
@@ -112,7 +86,7 @@ def _of_time(summary: RunSummary) -> Iterator[Headline]:
         if inference.timeline_cycles:
             yield Headline(f"{inference.timeline_cycles:,}", "NPU cycles")
     for top in summary.operators[:1]:
-        if top.share and top.op:
+        if top.op and (top.share or 0) >= 0.1:
             yield Headline(f"{top.share:.0%}", f"of device time in {shortened(top.op, 32)}")
 
 

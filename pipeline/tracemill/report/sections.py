@@ -29,6 +29,32 @@ MOST_DETAILED = 8
 FEWEST_IN_A_TREND = 4
 _LONG_TABLE, _SHORT_TABLE = 120, 10
 _MOST_LINES = 10
+# For each kind of finding, the charts and tables that show it. It links to the first two that the page has.
+SHOWN_BY = {
+    "divergence": ("sqnr", "inspect"),
+    "anomaly": ("statistics",),
+    "wrong_op": ("failed_ops",),
+    "hang": ("hung_ranks",),
+    "out_of_memory": ("memory", "memory_holders"),
+    "memory_growth": ("memory", "memory_holders"),
+    "unused_reserve": ("memory",),
+    "stall": ("steps", "slowest_step"),
+    "straggler": ("timeline", "stragglers"),
+    "uneven_ranks": ("timeline", "stragglers"),
+    "slow_matmul": ("operator_table", "roofline"),
+    "float32_matmul": ("operator_table", "roofline"),
+    "unfused_kernels": ("operators", "operator_table"),
+    "unknown_graphs": ("operator_table",),
+    "unclassified_kernels": ("operators", "operator_table"),
+    "dominant_op": ("op_table", "npu_cycles"),
+    "exposed_communication": ("device_time", "timeline"),
+    "exposed_copies": ("device_time", "timeline"),
+    "data_loader": ("timeline", "steps"),
+    "sync_in_loop": ("timeline", "op_table"),
+    "host_bound": ("timeline", "op_table"),
+    **dict.fromkeys(("launch_bound", "pageable_copies", "unbalanced_pipeline", "unexplained_time"), ("timeline",)),
+    **dict.fromkeys(("lost_kernels", "lost_launches"), ("timeline",)),
+}
 
 
 @dataclass
@@ -62,7 +88,9 @@ def run_sections(database: Database, runs: list[str], findings: Sequence[Finding
         for (run,), chart in make_charts(database, kind, subjects).items():
             sections[run].charts.append(chart)
     for run, section in sections.items():
-        kinds = {finding.kind for finding in findings if finding.run == run}
+        kinds = [finding.kind for finding in findings if finding.run == run]
+        leading = SHOWN_BY.get(kinds[0], ()) if kinds else ()
+        section.charts.sort(key=lambda chart: chart.name not in leading or chart.name == "slowest_step")
         section.charts = [chart for chart in section.charts if _says_something(chart, section.charts, kinds)]
     for name, title, sql in (
         ("memory_holders", "What holds the memory", "report_memory_holders"),
@@ -83,7 +111,7 @@ def run_sections(database: Database, runs: list[str], findings: Sequence[Finding
     return list(sections.values())
 
 
-def _says_something(chart: Chart, beside: list[Chart], findings: set[str]) -> bool:
+def _says_something(chart: Chart, beside: list[Chart], findings: list[str]) -> bool:
     """A single figure is a headline, and a table has the ops."""
     names = {other.name for other in beside}
     match chart.name:
