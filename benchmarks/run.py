@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from commands import large_reports, many_comparisons, start_up
+from hangs import hangs
 from harness import Bench
 from nsight import nsight
 from serving import serving
@@ -17,7 +18,7 @@ from views import stock_duckdb, views
 
 JOBS = (
     *(peer, start_up, ingest, one_trace, many_ranks, large_reports, nsight, serving),
-    *(tensors, many_comparisons, etdump, stock_duckdb, views, unsampled_steps),
+    *(tensors, many_comparisons, etdump, stock_duckdb, views, unsampled_steps, hangs),
 )
 BENCHMARKS = {job.__name__: job for job in JOBS}
 

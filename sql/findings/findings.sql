@@ -6,7 +6,8 @@
 --               host_bound, stall, pageable_copies, exposed_copies, slow_matmul, float32_matmul, unfused_kernels,
 --               exposed_communication, straggler, uneven_ranks, unbalanced_pipeline, dominant_op. Capture problems:
 --               precision, lost_data, lost_launches, lost_kernels, missing_ranks, unclassified_kernels, unknown_tracks,
---               clashing_ranks, unexplained_time, dependency_cycle, unknown_graphs.
+--               clashing_ranks, unexplained_time, dependency_cycle, unknown_graphs. A job that stopped: hang, which
+--               ranks with the faults.
 -- effect        The share of the run's time that it affects, from 0 to 1. It is 1 for a numerical fault, and NULL for a
 --               capture problem.
 -- finding       The claim, the saving, the evidence and the remedy, as one text.
@@ -29,5 +30,5 @@ SELECT
 -- The catalog gathers these two from the files in sql/findings, and from the user's.
 FROM (SELECT * FROM _run_findings UNION ALL BY NAME SELECT * FROM _other_findings) AS found
 WHERE found.finding IS NOT NULL
-ORDER BY kind NOT IN ('divergence', 'anomaly', 'wrong_op'), saving_share DESC NULLS LAST, effect DESC NULLS LAST, run,
-    kind, finding;
+ORDER BY kind NOT IN ('divergence', 'anomaly', 'wrong_op', 'hang'), saving_share DESC NULLS LAST,
+    effect DESC NULLS LAST, run, kind, finding;

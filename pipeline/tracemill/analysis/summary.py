@@ -145,6 +145,18 @@ class VerifiedOps:
 
 
 @dataclass(frozen=True)
+class RecordedRanks:
+    """The ranks that left a flight recorder's dump, and what `hung_ranks` says of the job."""
+
+    ranks: int
+    # Ranks with an unfinished call.
+    busy: int
+    # Rows of `hung_ranks` that are victims.
+    waiting: int
+    causes: list[int]
+
+
+@dataclass(frozen=True)
 class RunSummary:
     """The summary that `tracemill run` prints for a run. A field is empty or None if the run has no such data."""
 
@@ -173,6 +185,7 @@ class RunSummary:
     serving: list[ServedBatch] = field(default_factory=list)
     # Some operators in its graphs are inferred.
     has_inferred_operators: bool = False
+    flight_recorder: RecordedRanks | None = None
 
     @property
     def lacks_step_markers(self) -> bool:
@@ -219,6 +232,11 @@ LEFT JOIN (
     SELECT run, list(reason ORDER BY event) AS reasons FROM _told_anomalies WHERE run IN $1 GROUP BY run
 ) USING (run)
 LEFT JOIN (SELECT run, count(*) AS skipped FROM skipped_steps WHERE run IN $1 GROUP BY run) USING (run)"""
+_RECORDED = """
+SELECT run, count(DISTINCT rank) FILTER (has_dump) AS ranks, count(DISTINCT rank) FILTER (is_busy) AS busy,
+    count(DISTINCT rank) FILTER (NOT is_cause) AS waiting,
+    coalesce(list(DISTINCT rank ORDER BY rank) FILTER (is_cause), []) AS causes
+FROM _rank_states WHERE run IN ? GROUP BY run"""
 _VERIFICATION = """
 SELECT run, count(*) FILTER (status = 'passed') AS passed, count(*) FILTER (status = 'failed') AS failed,
     count(*) FILTER (status = 'unverified') AS unverified
@@ -250,6 +268,8 @@ def summaries_of(database: Database, runs: Sequence[str] | None) -> list[RunSumm
         operators = asked(OperatorTime, _OPERATORS)
         has_batches = any(time.batch for own in iterations.values() for time in own)
         serving = asked(ServedBatch, _SERVING) if has_batches else {}
+        has_dumps = any("flight_recorder" in about[run]["formats"] for run in chosen)
+        recorded = asked(RecordedRanks, _RECORDED) if has_dumps else {}
         launching = [run for run in chosen if operators[run]]
         inferred = {row["run"] for row in database.rows(_INFERRED, launching, runs=chosen)}
         without_shapes = {row["run"] for row in database.rows(_WITHOUT_SHAPES, launching, runs=chosen)}
@@ -267,6 +287,7 @@ def summaries_of(database: Database, runs: Sequence[str] | None) -> list[RunSumm
             lacks_shapes=run in without_shapes,
             serving=serving.get(run, []),
             has_inferred_operators=run in inferred,
+            flight_recorder=next(iter(recorded.get(run, ())), None),
         )
         for run in chosen
     ]

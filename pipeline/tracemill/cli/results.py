@@ -11,6 +11,7 @@ from tracemill import (
     IterationTime,
     Lake,
     NpuInference,
+    RecordedRanks,
     RunSummary,
     TensorPair,
     Tradeoff,
@@ -113,6 +114,8 @@ def print_summary(summary: RunSummary) -> None:
             say(f"  Gradients overflowed at {plural(logged.skipped_steps, 'sampled step')}, which a loss scaler skips.")
     if verified := summary.verification:
         say(f"  Verified ops: {', '.join(f'{count:,} {status}' for status, count in asdict(verified).items())}")
+    if recorded := summary.flight_recorder:
+        say(f"  Flight recorder: {plural(recorded.ranks, 'rank')}. {_hang(recorded)}")
     if summary.collectives:
         say("  Collectives that took longest:")
         print_rows([_collective(collective) for collective in summary.collectives])
@@ -154,6 +157,14 @@ def _collective(time: CollectiveTime) -> dict[str, object]:
     row = asdict(time) | {"collective": time.collective or "unknown"}
     row["median_bus_bandwidth_gb_s"] = row.pop("busbw_p50_gb_s")
     return row
+
+
+def _hang(recorded: RecordedRanks) -> str:
+    if causes := [str(rank) for rank in recorded.causes]:
+        return f"A hang, caused by rank{'s' * (len(causes) > 1)} {_examples(causes, len(causes))} (hung_ranks)."
+    if recorded.waiting:
+        return f"A hang of {plural(recorded.waiting, 'rank')}, whose cause the dumps do not show (hung_ranks)."
+    return f"No sign of a hang{f'; calls were in flight on {recorded.busy:,}' if recorded.busy else ''}."
 
 
 def _npu(inference: NpuInference) -> str:

@@ -3,7 +3,7 @@
 Types are DuckDB's, so that a lake can be planned and opened without importing Arrow.
 """
 
-from tracemill.lake.schema import etdump, qaic, qnn, tensorrt, tensors, traces
+from tracemill.lake.schema import etdump, flight_recorder, qaic, qnn, tensorrt, tensors, traces
 from tracemill.lake.schema.table import TABLES, Table
 
-__all__ = ["TABLES", "Table", "etdump", "qaic", "qnn", "tensorrt", "tensors", "traces"]
+__all__ = ["TABLES", "Table", "etdump", "flight_recorder", "qaic", "qnn", "tensorrt", "tensors", "traces"]

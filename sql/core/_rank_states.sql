@@ -1,0 +1,33 @@
+-- One row per rank of a flight recorder's dump, and per rank without a file that the others may be waiting for. The
+-- columns are those of hung_ranks; reason is NULL for a rank that has no part in a hang.
+-- @stored: run
+-- @function: tracemill.lake.hangs.rank_states
+-- @columns: run VARCHAR, dump VARCHAR, rank INTEGER, is_cause BOOLEAN, reason VARCHAR, waits_for INTEGER[],
+--     collective VARCHAR, group_name VARCHAR, seq BIGINT, site VARCHAR, what VARCHAR, evidence VARCHAR,
+--     has_dump BOOLEAN, is_busy BOOLEAN
+-- @needs: stg_flight_dumps
+CREATE VIEW _rank_states AS
+SELECT *, threshold.hang_least_wait_ns() AS least_wait_ns FROM stg_flight_dumps ORDER BY run, series, rank, written_ns;
+
+FROM stg_flight_groups ORDER BY len(ranks);
+
+-- A rank's collectives in one group are a channel, and so are its sends to one peer, or its receives. Only the first
+-- unfinished call of each matters, and the last call.
+WITH entries AS NOT MATERIALIZED (
+    SELECT *, if(is_message, concat(collective, ' ', peer_index), '') AS channel FROM stg_flight_entries
+),
+channels AS (
+    SELECT
+        source_id, file, group_name, channel, max(seq) AS last_seq, min(seq) FILTER (NOT is_finished) AS open_seq,
+        max(seq) FILTER (is_finished) AS done_seq, count(*) FILTER (is_finished) AS done_calls,
+        max(created_ns) FILTER (is_finished) AS done_created_ns, max(completed_ns) AS done_completed_ns,
+        min(record_id) AS first_record, count(*) AS calls
+    FROM entries
+    GROUP BY ALL
+)
+SELECT * EXCLUDE (run, output_dtypes, started_ns, completed_ns, dur_ns, state, stack_id)
+FROM entries
+JOIN channels USING (source_id, file, group_name, channel)
+LEFT JOIN (SELECT source_id, stack_id, site FROM stg_flight_sites) USING (source_id, stack_id)
+WHERE seq = open_seq OR seq = last_seq
+ORDER BY record_id;
