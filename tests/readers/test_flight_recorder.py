@@ -4,9 +4,9 @@ import pickle
 from pathlib import PurePath
 
 import pytest
-from simulated_hangs import dump, entry, write
 
 import tracemill
+from simulated_hangs import dump, entry, write
 from tracemill.errors import BadInputError
 from tracemill.readers.flight_recorder import plain_pickle, rank_and_series
 

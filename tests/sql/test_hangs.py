@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 
 import pytest
-from builders import SAMPLES
-from simulated_hangs import dump, entry, simulate, write
 
 import tracemill
+from builders import SAMPLES
+from simulated_hangs import dump, entry, simulate, write
 
 RECORDED = Path(__file__).parents[1] / "data/hangs"
 SEEDS = range(int(os.environ.get("HANG_SEEDS", "64")))
@@ -23,6 +23,10 @@ def done(count, group="0"):
 def waiting(count, groups=FOUR, **more):
     """Finished `count` calls, and in the next."""
     return dump(groups, [*done(count), entry(count, "0", count + 1, **more)])
+
+
+def gloo(count):
+    return dump(FOUR, [entry(n, "0", n + 1, profiling_name="gloo:all_reduce", retired=True) for n in range(count)])
 
 
 def batch(first, seq, *names, state="scheduled"):
@@ -71,6 +75,15 @@ BUILT = {
         {0: dump(HELD, []), 2: dump(HELD, [entry(8, "2", 9), entry(9, "0", 4)], {0: (4, 3), 2: (9, 8)})}
         | {rank: dump(HELD, [entry(9, "0", 4)], {0: (4, 3), 1 + rank // 2: (9, 9)}) for rank in (1, 3)},
         {0: "never_arrived", 2: "stuck"},
+    ),
+    "gloo_timed_out": ({rank: gloo(5 if rank == 1 else 6) for rank in range(4)}, {1: "never_arrived"}),
+    "gloo_dumped_early": ({rank: gloo(3 if rank == 1 else 6) for rank in range(4)}, None),
+    "old_file": ({rank: waiting(5, retired=True) for rank in range(3)} | {3: waiting(1)}, {3: "old_file"}),
+    # The others have gone on issuing until their rings lost the call that they wait in.
+    "ring_overran": (
+        {rank: dump(FOUR, [entry(n, "0", n + 1) for n in range(20, 30)], {0: (30, 5)}) for rank in range(3)}
+        | {3: dump(FOUR, done(5))},
+        {3: "never_arrived"},
     ),
     "all_timed_out": ({rank: waiting(5, retired=True) for rank in range(4)}, {}),
     "few_files": ({rank: waiting(5, LARGE) for rank in range(8)}, {}),

@@ -10,6 +10,8 @@ from tracemill.lake.hangs.waits import Fault, Wait, Waits
 
 Node = TypeVar("Node", bound=Hashable)
 
+_ONLY_SIGN = " The backend records a failed call as finished, so the lack of a file is the only sign."
+
 
 class Diagnosis:
     def __init__(self, job: Job, least_wait_ns: float) -> None:
@@ -85,7 +87,7 @@ class Diagnosis:
                     continue
                 reason, left = ("broken_file", "an unreadable file") if rank in job.broken else ("no_file", "no file")
                 if not wait.late and (rank in job.broken or (are_few and rank not in excused)):
-                    failed = " The backend records a failed call as finished, so the lack of a file is the only sign." if wait.call.is_finished else ""
+                    failed = _ONLY_SIGN if wait.call.is_finished else ""
                     evidence = f"Every other rank of that call made it.{failed}"
                     self.causes[rank] = Fault(
                         reason, wait.call, f"left {left} and may never have reached {wait.call}", evidence
@@ -123,7 +125,7 @@ class Diagnosis:
         return {rank for wait in seen for rank in wait.ranks}
 
     def _is_fresh(self, least_wait_ns: float) -> bool:
-        """A dump does not say when it was taken. A file's time does, unless it was copied, which only makes it later."""
+        """A dump does not say when it was taken. A file's time does, and copying only makes that later."""
         for rank, call in self.heads.items():
             written = self._job.dumps[rank].written_ns
             if call.is_finished or not (written and call.created_ns) or abs(written - call.created_ns) >= least_wait_ns:

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from os.path import commonprefix
+from itertools import takewhile
 
 WORLD = "0"
 # Some ranks can finish these before all have arrived.
@@ -196,6 +196,10 @@ def jobs_among(dumps: list[Dump], depth: int = 0) -> Iterator[list[Dump]]:
 
 
 def job_names(jobs: Sequence[Sequence[Dump]]) -> list[str | None]:
-    paths = [commonprefix([dump.series.split("/") for dump in job]) for job in jobs]
-    shared = len(commonprefix(paths))
+    paths = [_shared_start([dump.series.split("/") for dump in job]) for job in jobs]
+    shared = len(_shared_start(paths))
     return ["/".join(path[shared:]) or None for path in paths]
+
+
+def _shared_start(paths: Sequence[list[str]]) -> list[str]:
+    return [parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))]

@@ -81,7 +81,7 @@ class _Dump(msgspec.Struct):
 
 def read(source: Source, sink: Sink) -> None:
     reader = _Reader(sink)
-    dumps = []
+    dumps: list[dict[str, Any]] = []
     for number, file in enumerate(source.files):
         rank, series = rank_and_series(file.path)
         row = {"file": number, "rank": rank, "series": printable(series), "written_ns": _written_ns(file)}
@@ -186,7 +186,7 @@ class _Reader:
         columns |= {"group_name": names[::2], "group_desc": names[1::2]}
         for name, kind in schema.FLIGHT_ENTRIES.columns.items():
             if name.endswith(("_sizes", "_dtypes")):
-                lists = msgspec.convert(_lists(entries, name), _Shapes if name.endswith("_sizes") else _Dtypes)
+                lists: Any = msgspec.convert(_lists(entries, name), _Shapes if name.endswith("_sizes") else _Dtypes)
                 columns[name] = pa.array(list(map(msgspec.json.encode, lists)), pa.string())
             elif name in _Entry.__struct_fields__:
                 columns[name] = pa.array(list(map(attrgetter(name), entries)), _TYPES[kind])
