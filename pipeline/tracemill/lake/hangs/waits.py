@@ -140,7 +140,7 @@ class Waits:
         counts = [f"{_described(each[0][1])} on {plural(len(each), 'rank')}" for each in variants[:3]]
         evidence = f"C{place[1:]} is {', and '.join(counts)}."
         is_tie = len(variants[0]) == len(variants[1])
-        faults = {}
+        faults: dict[int, Fault] = {}
         for variant in variants if is_tie else variants[1:]:
             batch = variant[0][1]
             call = batch[0]
