@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from commands import large_reports, many_comparisons, start_up
+from hangs import hangs
 from harness import Bench
 from memory import memory
 from nights import nights
@@ -19,7 +20,7 @@ from views import stock_duckdb, views
 
 JOBS = (
     *(peer, start_up, ingest, one_trace, many_ranks, large_reports, nsight, serving, nights, memory),
-    *(tensors, many_comparisons, etdump, stock_duckdb, views, unsampled_steps),
+    *(tensors, many_comparisons, etdump, stock_duckdb, views, unsampled_steps, hangs),
 )
 BENCHMARKS = {job.__name__: job for job in JOBS}
 

@@ -14,6 +14,8 @@ from tracemill.report import page
 CHARTS = [
     ("iterations", "gloo_2rank"),
     ("timeline", "synthetic_nccl_4rank"),
+    ("slowest_step", "cuda_h200"),
+    ("steps", "cuda_h200"),
     ("operators", "cuda_h200"),
     ("roofline", "cuda_h200"),
     ("device_time", "synthetic_nccl_4rank"),
@@ -108,7 +110,7 @@ def test_exact_and_nan_tensors_are_drawn_at_no_number_of_decibels(tmp_path, load
 
 
 def test_steps_are_not_passed_off_as_each_ranks_own(pair):
-    assert "of 6 steps in all, on 2 ranks" in pair.report().read_text("utf-8")
+    assert "median of 3 steps" in pair.report().read_text("utf-8")
 
 
 def test_a_diff_of_differently_named_ops_says_so(tmp_path, load):
@@ -154,10 +156,10 @@ def test_run_ends_with_a_report_of_only_what_there_is(dumps, lake_path, command,
     assert "Report:" not in command("run", dumps, "--no-report").stderr
     assert not (lake_path / "report.html").exists()
     assert f"Report: {lake_path / 'report.html'}" in command("run", dumps).stderr
-    expected = ["iterations", "timeline", "device_time", "operators", "bandwidth", "ops"]
+    expected = ["device_time", "timeline", "steps", "iterations", "operators"]
     assert charts_in(lake_path / "report.html") == expected
     text = (lake_path / "report.html").read_text("utf-8")
-    assert text.index("Findings") < text.index("<figure") < text.index("dumps/b.npy")
+    assert text.index('id="findings"') < text.index("<figure") < text.index("dumps/b.npy")
     assert str(tmp_path) not in text
 
 

@@ -93,6 +93,7 @@ def run_sections(database: Database, runs: list[str], findings: Sequence[Finding
         section.charts.sort(key=lambda chart: chart.name not in leading or chart.name == "slowest_step")
         section.charts = [chart for chart in section.charts if _says_something(chart, section.charts, kinds)]
     for name, title, sql in (
+        ("hung_ranks", "What each rank waits for", "report_hung_ranks"),
         ("memory_holders", "What holds the memory", "report_memory_holders"),
         ("failed_ops", "The first ops that failed verification", "report_failed_ops"),
         ("operator_table", "Operators, by their time on the device", "report_operators"),
