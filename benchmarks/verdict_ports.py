@@ -1,4 +1,4 @@
-"""Record ports under other names, with a prefill and decode steps, and one full pass of the original. No map is given."""
+"""Record ports under other names, with a prefill and decode steps, and the original's full pass. No map is given."""
 
 import copy
 import sys

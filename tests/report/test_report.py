@@ -146,7 +146,7 @@ def test_a_chart_that_cannot_be_drawn_says_why(samples, asked, message):
 
 
 def charts_in(path):
-    return re.findall(r'<figure data-chart="(\w+)"', path.read_text("utf-8"))
+    return re.findall(r'<figure id="[^"]*" data-chart="(\w+)"', path.read_text("utf-8"))
 
 
 def test_run_ends_with_a_report_of_only_what_there_is(dumps, lake_path, command, tmp_path):

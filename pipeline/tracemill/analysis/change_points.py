@@ -52,7 +52,7 @@ def _odd(values: Array, least_noise: float) -> Array:
 
 
 def _tests(values: Array, least_noise: float) -> Iterator[tuple[float, int]]:
-    """For the whole and for stretches of each length, the best split and its p-value, allowing for all that are tried."""
+    """The best split of the whole and of stretches of each length, with a p-value that allows for all those tried."""
     if len(values) < 2 * _SHORTEST_LEVEL:
         return
     lengths = [len(values)]

@@ -114,7 +114,7 @@ def trend(database: Database, runs: Sequence[str], tags: Mapping[str, str], orde
         rows = database.rows("FROM run_measures WHERE run IN (SELECT unnest(?::VARCHAR[]))", names, runs=names)
         for row in sorted(rows, key=lambda row: places[row["run"]]):
             series[row["measure"]][row["series"]].append(row | {"time": times[row["run"]]})
-        points = []
+        points: list[TrendPoint] = []
         for measure in MEASURES:
             ranked = sorted(series[measure].values(), key=lambda own: (-len(own), -sum(row["samples"] for row in own)))
             for own in ranked[:_MOST_SERIES]:
@@ -178,7 +178,9 @@ def _cause(database: Database, before: list[Row], after: list[Row]) -> str | Non
     # Across ranks, or kinds of step, sums over a run mix a cause with the waiting that it causes.
     if database.rows("FROM iteration_summary WHERE run = ? QUALIFY ranks > 1 OR count(*) OVER () > 1", new, runs=[new]):
         main = diff(database, base, new).main_change
-        return main and main.op and shortened(main.op, 100) + ("" if main.rank is None else f" on rank {main.rank}")
+        if not main or not main.op:
+            return None
+        return shortened(main.op, 100) + ("" if main.rank is None else f" on rank {main.rank}")
     names = [[row["run"] for row in side] for side in sides]
     change = _level(sides[1]) - _level(sides[0])
     found = database.rows(query("trend_cause"), *names, change, runs=[*names[0], *names[1]])

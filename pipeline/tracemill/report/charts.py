@@ -92,7 +92,7 @@ def one_chart(database: Database, name: str, runs: Subject) -> Chart:
         elif name == "inspect":
             chart = inspection_chart(inspect(database, runs[0], runs[1], op, {}))
         else:
-            chart = diff_chart(diff(database, *runs))
+            chart = diff_chart(diff(database, runs[0], runs[1]))
     if chart is None:
         hint = (
             " Compare them first; time against error also needs their times." if count == 2 and name in _KINDS else ""

@@ -9,7 +9,7 @@ from tracemill.lake.database import Row
 from tracemill.report.chart import ChartKind, Drawing, Spec
 from tracemill.report.drawing import PATH_COLOURS, RED, WIDTH, Unit, canvas, category, colours, mark, quantity, rescaled
 
-# The detail that the ranks share, for zooming in. Shorter work than NARROW_PIXELS is merged, in stretches of twice that.
+# The detail that the ranks share, for zooming in. Work under NARROW_PIXELS is merged, in stretches of twice that.
 PIXELS, NARROW_PIXELS = 3200, 2
 MOST_THREADS, MOST_STREAMS = 3, 6
 

@@ -4,7 +4,8 @@ from itertools import groupby
 
 from tracemill.analysis.trend import MEASURES, Trend
 from tracemill.display.units import shortened
-from tracemill.report.chart import Chart, Drawing
+from tracemill.lake.database import Row
+from tracemill.report.chart import Chart, Drawing, Spec
 from tracemill.report.drawing import BLUE, GREY, RED, canvas, known, mark, quantity, rescaled, text
 
 MOST_RUNS = 400
@@ -15,7 +16,8 @@ _UNITS = {"gb_s": "GB/s", "db": "dB"}
 def trend_chart(trend: Trend) -> Chart | None:
     runs = trend.runs[-MOST_RUNS:]
     places = {run: place for place, run in enumerate(runs)}
-    rows, panels = [], []
+    rows: list[Row] = []
+    panels: list[Spec] = []
     recounts = {point.run: point.cause for point in trend.changes if point.measure == "op_counts"}
     for (measure, series), group in groupby(trend.points, lambda point: (point.measure, point.series)):
         points = [point for point in group if point.run in places]
@@ -34,7 +36,7 @@ def trend_chart(trend: Trend) -> Chart | None:
         ]
         own, scaled = (own, None) if unit in _UNITS else rescaled(own, value, level)
         title, where = f"{name} ({scaled.name if scaled else _UNITS[unit]})", f"datum.panel === {len(panels)}"
-        x = {"field": "run", "type": "ordinal", "sort": {"field": "place", "op": "min"}, "title": None}
+        x: Spec = {"field": "run", "type": "ordinal", "sort": {"field": "place", "op": "min"}, "title": None}
         x["axis"] = {"labelOverlap": "parity", "labelAngle": -30, "labelLimit": 100}
         tooltips = known(own, *map(text, ("run", "time", "cause", "ops")), quantity(value, title=title, format=",.4~r"))
         y = quantity(value, title=title, scale={"zero": False, "padding": 20})
