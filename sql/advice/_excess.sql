@@ -45,5 +45,7 @@ SELECT
     least(part_ns, over_ns, if(place = 'host', idle_ns, NULL)) AS excess_ns
 FROM slow
 WHERE part_ns > 0
--- A rank that is late mostly because it stalls is no straggler as well.
-QUALIFY fix = 'stall' OR sum(if(fix = 'stall', -2, 1) * excess_ns) OVER (PARTITION BY run, rank) >= 0;
+-- A rank that is late mostly in the steps in which it stalls is no straggler as well.
+QUALIFY fix = 'stall'
+    OR sum(if((source_id, step_id) IN (SELECT (source_id, step_id) FROM _stalled_steps), -1, 1) * excess_ns)
+        OVER (PARTITION BY run, rank, fix) >= 0;
