@@ -12,7 +12,7 @@ from tracemill.analysis.queries import format_named_by
 from tracemill.analysis.runs import run_names, runs_query
 from tracemill.analysis.statements import decoded_sql, is_complete, statements
 from tracemill.display.formats import QueryResult, Writer
-from tracemill.errors import LakeError, unknown_name
+from tracemill.errors import LakeError
 from tracemill.lake.build import Resources, update
 from tracemill.lake.catalog import public_views
 from tracemill.lake.connection import memory_limit_bytes, parse_size
@@ -99,20 +99,17 @@ class Lake:
         """The run names that the SQL refers to but that are not in the lake."""
         return list(dict.fromkeys(run for each in statements(text) for run in self.database.unknown_runs(each)))
 
-    def show(self, view: str, run: str | None = None) -> "pl.DataFrame":
-        """A view's rows, for one run or for all."""
-        return self.sql(*self.view_query(view, run))
+    def show(
+        self, view: str, run: str | None = None, *, rank: int | None = None, step: int | None = None
+    ) -> "pl.DataFrame":
+        """A view's rows: all, or those of one run, rank or step."""
+        return self.sql(*self.view_query(view, run, rank=rank, step=step))
 
-    def view_query(self, view: str, run: str | None = None) -> tuple[str, list[object]]:
+    def view_query(
+        self, view: str, run: str | None = None, *, rank: int | None = None, step: int | None = None
+    ) -> tuple[str, list[object]]:
         """The SQL and parameters behind `show`."""
-        if view not in (views := public_views()):
-            raise unknown_name("view", view, views)
-        if run is None:
-            return f"SELECT * FROM {view}", []
-        self.database.require_run(run)
-        if "run" in views[view].columns or "target_run" not in views[view].columns:
-            return f"SELECT * FROM {view} WHERE run = $1", [run]
-        return f"SELECT * FROM {view} WHERE $1 IN (reference_run, target_run)", [run]
+        return queries.view_query(self.database, view, {"run": run, "rank": rank, "step": step})
 
     def runs(self, tags: Mapping[str, str] | None = None) -> "pl.DataFrame":
         """The runs that have all of these tags."""

@@ -20,17 +20,22 @@
 --               Savings do not add up.
 -- culprit_ranks  The ranks that it accuses.
 -- culprit_op     The op that it accuses.
+-- saving_text    The saving in words, such as "1.18 ms per step (16%)".
 CREATE VIEW findings AS
 SELECT
     run, kind, effect,
-    concat_ws(' ', found.finding, printf(
-        'A fix is predicted to save %s %s (%.0f%%)%s.', shown_duration(saving_ns),
-        if(run IN (SELECT run FROM timelines WHERE has_steps), 'per step', 'of this trace'), 100 * saving_share,
-        coalesce(', or ' || shown_duration(together_ns) || ' together with the larger fixes', '')
-    ), evidence, remedy) AS finding,
-    saving_ns, saving_share, found.finding AS claim, evidence, remedy, together_ns, culprit_ranks, culprit_op
+    concat_ws(' ', found.finding, 'A fix is predicted to save ' || saving_text
+        || coalesce(', or ' || shown_duration(together_ns) || ' together with the larger fixes', '') || '.',
+        evidence, remedy) AS finding,
+    saving_ns, saving_share, found.finding AS claim, evidence, remedy, together_ns, culprit_ranks, culprit_op,
+    saving_text
 -- The catalog gathers these two from the files in sql/findings, and from the user's.
-FROM (SELECT * FROM _run_findings UNION ALL BY NAME SELECT * FROM _other_findings) AS found
+FROM (
+    SELECT *, printf('%s %s (%.0f%%)', shown_duration(saving_ns),
+        if(run IN (SELECT run FROM timelines WHERE has_steps), 'per step', 'of this trace'), 100 * saving_share)
+        AS saving_text
+    FROM (SELECT * FROM _run_findings UNION ALL BY NAME SELECT * FROM _other_findings)
+) AS found
 WHERE found.finding IS NOT NULL
 ORDER BY kind NOT IN ('divergence', 'anomaly', 'wrong_op', 'out_of_memory'), saving_share DESC NULLS LAST,
     effect DESC NULLS LAST, run, kind, finding;

@@ -1,6 +1,7 @@
 -- Large matrix products or convolutions run in float32, without tensor cores.
 WITH shaped AS (
-    SELECT run, arg_max(printf('%s runs at %.3g TFLOP/s', label, tflop_s), (step_ns, label)) AS example,
+    SELECT
+        run, arg_max(printf('%s runs at %s TFLOP/s', label, shown_number(tflop_s, 3)), (step_ns, label)) AS example,
         bool_or(gains_from_tf32) AS gains_from_tf32
     FROM _large_products WHERE gains_from_half GROUP BY run
 ),

@@ -57,7 +57,7 @@ SELECT
     run, 1 AS effect,
     concat('Memory on ', device, ' of rank ' || rank, ' grows by ', shown_size(rise_bytes), ' per step',
         if(keeper = '(no stack)', '', ': what ' || keeper || ' allocates is kept'), '.') AS finding,
-    printf('It rose from %s after the first step to %s, %d steps later. Kept in each step: %s.',
+    printf('It rose from %s after the first step to %s, %,d steps later. Kept in each step: %s.',
         shown_size(from_bytes), shown_size(to_bytes), steps - 1, array_to_string(largest, ', ')) AS evidence,
     'Find the list, cache or running sum that refers to these tensors. Keep .item() or a small summary instead, and '
         || 'detach what must stay, so that its graph is released.' AS remedy,

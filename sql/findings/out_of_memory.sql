@@ -48,9 +48,9 @@ SELECT
                 'The device was full: the request is larger than all that was unused.')
         END,
         'The largest holders: ' || largest || '.',
-        if(failures > 1, printf('It is the last of %d failed requests.', failures), NULL),
+        if(failures > 1, printf('It is the last of %,d failed requests.', failures), NULL),
         if(last_granted_position > position, 'The process went on allocating, so it may have caught the error.', NULL),
-        if(devices > 1, printf('Requests failed on %d devices in all.', devices), NULL)
+        if(devices > 1, printf('Requests failed on %,d devices in all.', devices), NULL)
     ) AS evidence,
     CASE cause
         WHEN 'fragmented' THEN 'Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or pad batches to fewer shapes.'

@@ -6,8 +6,8 @@ SELECT
 FROM (FROM _advice WHERE fix = 'slow_matmul')
 JOIN _changed_shares USING (run, fix)
 JOIN (
-    SELECT run, arg_max(printf('%s runs at %.3g TFLOP/s, ', label, tflop_s) || if(peak_share IS NULL,
-        printf('while another product reaches %.3g TFLOP/s', best_tflop_s),
+    SELECT run, arg_max(printf('%s runs at %s TFLOP/s, ', label, shown_number(tflop_s, 3)) || if(peak_share IS NULL,
+        printf('while another product reaches %s TFLOP/s', shown_number(best_tflop_s, 3)),
         printf('%.0f%% of its %s roofline', 100 * peak_share, bound)), (step_ns, label)) AS example,
         arg_max(label, (step_ns, label)) AS culprit_op
     FROM _large_products

@@ -36,8 +36,8 @@ culprits AS (
 )
 SELECT
     run, saving_share AS effect,
-    coalesce(printf('The job stalls every %d steps.', period),
-        printf('The job stalls in %d of %d steps.', len(numbers), steps))
+    coalesce(printf('The job stalls every %,d steps.', period),
+        printf('The job stalls in %,d of %,d steps.', len(numbers), steps))
         AS finding,
     printf('%s %s, against %s for the others. The host%s spends the extra time %s.',
         printf(if(len(numbers) = 1, 'Step %s takes', 'Steps %s take'), shown_list(numbers)), shown_duration(slow_ns),

@@ -3,7 +3,7 @@
 SELECT
     run, saving_share AS effect, 'The host stops to wait for the device, which then sits idle.' AS finding,
     concat(
-        'It does so ', if(round(times) = 1, 'once', format('{:,g} times', round(times, if(times < 10, 1, 0)))),
+        'It does so ', if(round(times) = 1, 'once', shown_number(round(times, if(times < 10, 1, 0)), 3) || ' times'),
         if(run IN (SELECT run FROM steps), ' per step', ''), ', mostly in ' || sync, '.',
         if(run IN (SELECT run FROM steps), '', ' No steps are marked, so that may belong to start-up.')
     ) AS evidence,

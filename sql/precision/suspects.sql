@@ -47,22 +47,23 @@ SELECT
             '''', op, '''', ' at step ' || step,
             CASE
                 WHEN sharding = 'summed' AND NOT is_nonfinite THEN ', summed over the ranks,'
-                WHEN faulty_ranks > 1 THEN printf(' on %d ranks, worst on rank %d,', faulty_ranks, rank)
+                WHEN faulty_ranks > 1 THEN printf(' on %,d ranks, worst on rank %d,', faulty_ranks, rank)
                 ELSE ' on rank ' || rank
             END,
             CASE
                 WHEN new_nonfinite_count > 0 THEN printf(
-                    ' has %d NaN or infinite value%s that the reference does not have',
+                    ' has %,d NaN or infinite value%s that the reference does not have',
                     new_nonfinite_count, if(new_nonfinite_count = 1, '', 's'))
                 WHEN is_mask_lost THEN printf(
-                    ' has ordinary values in %d of the positions that the reference masks with infinity',
+                    ' has ordinary values in %,d of the positions that the reference masks with infinity',
                     nonfinite_mismatches)
                 WHEN is_discrete THEN printf(
-                    ' has different indices or flags (up to %.0f apart), which nothing before it explains',
-                    max_abs_error)
+                    ' has different indices or flags (up to %s apart), which nothing before it explains',
+                    shown_number(round(max_abs_error), 3))
                 WHEN judged_db = '-inf'::DOUBLE
-                    THEN printf(' reaches %.3g where the reference is all zero', max_abs_error * unit)
-                ELSE printf(' has an SQNR of %.1f dB (an error of %.3g%%)', judged_db, 100 * pow(10, -judged_db / 20))
+                    THEN printf(' reaches %s where the reference is all zero', shown_number(max_abs_error * unit, 3))
+                ELSE printf(' has an SQNR of %.1f dB (an error of %s%%)', judged_db,
+                    shown_number(100 * pow(10, -judged_db / 20), 3))
             END,
             CASE
                 WHEN is_nonfinite OR is_discrete THEN ''
@@ -77,9 +78,10 @@ SELECT
             WHEN is_nonfinite OR is_discrete THEN NULL
             WHEN sum_squared_target = 0 THEN 'It is all zero.'
             WHEN judged_db > grid_db - threshold.rounding_room_db() THEN concat(
-                printf('It is rounded to steps of %.3g, where its root mean square is %.3g', step_size, reference_rms),
+                printf('It is rounded to steps of %s, where its root mean square is %s', shown_number(step_size, 3),
+                    shown_number(reference_rms, 3)),
                 CASE WHEN reference_peak > threshold.outlier_ratio() * reference_rms
-                    THEN printf(': an outlier of %.3g sets the scale', reference_peak) END, '.'
+                    THEN printf(': an outlier of %s sets the scale', shown_number(reference_peak, 3)) END, '.'
             )
             WHEN pattern >= threshold.pattern_share() AND cause = 'channel'
                 THEN printf('Channel %d is the reference times %s.', channel, shown_gain(channel_gain))

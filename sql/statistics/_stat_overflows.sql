@@ -38,8 +38,9 @@ SELECT
         ' on rank ' || rank, '.'
     ) AS onset,
     printf(
-        ' At step %d the nearest to its type''s limit of %.5g was the %s of %s, at %.4g (%.3g%%).',
-        nearest.step, near.dtype_max, near.tensor, near.layer, near.peak, 100 * near.share
+        ' At step %d the nearest to its type''s limit of %s was the %s of %s, at %s (%s%%).',
+        nearest.step, shown_number(near.dtype_max, 5), near.tensor, near.layer, shown_number(near.peak, 4),
+        shown_number(100 * near.share, 3)
     ) AS headroom
 FROM firsts
 ASOF LEFT JOIN nearest

@@ -117,12 +117,13 @@ SELECT
     bad_attempt AS attempt, last_good_step, first_bad_step, step AS detected_step, last_good_value, detected_value,
     concat(
         printf('The %s %s of %s', tensor, stat, layer), ' on rank ' || rank,
-        coalesce(printf(' went from %.4g at step %d to', last_good_value / good_scale, last_good_step), ' is'),
-        printf(' %.4g at step %d', detected_value / loss_scale, step),
+        coalesce(printf(' went from %s at step %d to', shown_number(last_good_value / good_scale, 4), last_good_step),
+            ' is'),
+        printf(' %s at step %d', shown_number(detected_value / loss_scale, 4), step),
         CASE WHEN loss_scale <> 1 OR good_scale <> 1 THEN ' with the loss scale divided out' END,
         CASE
             WHEN NOT is_newly_nonfinite THEN printf(
-                ', %s the range of its %d earlier samples by more than drift explains',
+                ', %s the range of its %,d earlier samples by more than drift explains',
                 CASE WHEN direction > 0 THEN 'above' ELSE 'below' END, earlier
             )
             WHEN earlier = 0 THEN ', its first sample'

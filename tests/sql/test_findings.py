@@ -30,7 +30,7 @@ def test_each_kind_of_trouble_gets_its_sentence_and_a_healthy_run_none(dumps, lo
 def test_a_brief_run_prints_the_findings_alone(command):
     done = command("run", SAMPLES / "gloo_2rank", "--brief", "--no-report")
 
-    heading, finding = done.stdout.strip().splitlines()
+    heading, finding, _evidence, _remedy = done.stdout.strip().splitlines()
     claim = finding.split(": ")[1].split(". ")[0]
     assert (heading[:8], claim, done.stderr) == ("Findings", "Rank 1 makes the others wait", "")
 
@@ -43,8 +43,8 @@ def test_run_prints_the_findings(command):
     assert findings.index("h.3.mlp.c_fc") < findings.index("Rank 1 makes") < findings.index("Rank 2 makes")
 
 
-def test_a_gpu_run_without_findings_says_so_and_where_to_look(command):
-    for flags, hint in (((), "show device_time"), (("--brief",), "Leave out --brief")):
+def test_a_gpu_run_without_findings_says_so(command):
+    for flags in ((), ("--brief",)):
         last_line = command("run", SAMPLES / "cuda_h200", "--no-report", *flags).stdout.splitlines()[-1]
-        assert last_line.startswith("No findings")
-        assert hint in last_line
+        assert last_line.startswith("cuda_h200: ")
+        assert last_line.endswith("Nothing stands out.")

@@ -23,6 +23,7 @@ class Finding:
     together_ns: float | None = None
     culprit_ranks: list[int] | None = None
     culprit_op: str | None = None
+    saving_text: str | None = None
 
 
 def findings_of(database: Database, runs: Collection[str] | None) -> list[Finding]:

@@ -7,7 +7,7 @@ from typing import Protocol
 from tracemill.analysis.plan_choice import Chooser, Goal, Layer, noise_of
 from tracemill.analysis.records import records_of_comparison
 from tracemill.capture.output_error import Measurement
-from tracemill.display.units import duration, plural, size
+from tracemill.display.units import duration, figure, plural, size
 from tracemill.errors import TracemillError, UsageError
 from tracemill.lake.database import Database
 from tracemill.lake.schema.tensors import LAYER_SENSITIVITY
@@ -102,7 +102,9 @@ class Plan:
         quality = "no error from them" if self.sqnr_db == math.inf else f"{self.sqnr_db:.1f} dB"
         lines.append(f"Predicted output SQNR: {quality}, up from {self.target_sqnr_db:.1f} dB.")
         if self.kl is not None:
-            lines.append(f"Predicted KL: {self.kl:.3g} nats per position, down from {self.target_kl:.3g}.")
+            lines.append(
+                f"Predicted KL: {figure(self.kl, 3)} nats per position, down from {figure(self.target_kl, 3)}."
+            )
         if self.size_bytes is None or not self.target_bytes:
             lines.append(
                 "No sizes were recorded, so the model may grow by any amount. Measure the sensitivities again."
@@ -123,7 +125,7 @@ class Plan:
         if self.added_layers:
             added = plural(self.added_layers, "layer")
             lines.append(f"The first plan missed the goal when it was run, so the check added {added}.")
-        logits = "" if found.kl is None else f"KL {found.kl:.3g}, {found.top1_agreement:.1%} top-1 agreement, "
+        logits = "" if found.kl is None else f"KL {figure(found.kl, 3)}, {found.top1_agreement:.1%} top-1 agreement, "
         return [*lines, f"Measured: {logits}{found.sqnr_db:.1f} dB, {size(found.size_bytes)}."]
 
     def query(self) -> tuple[str, list[object]]:

@@ -1,6 +1,6 @@
 """Run a user's query in bounded memory, for its rows or into a file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -9,10 +9,33 @@ import duckdb
 from tracemill.analysis.outputs import drafted
 from tracemill.display.formats import WRITERS, QueryResult, Writer, distinct_names
 from tracemill.errors import QueryError, UsageError, unknown_name
+from tracemill.lake.catalog import public_views
 from tracemill.lake.database import Database
 from tracemill.lake.parsing import Parameters
 
 _BY_SUFFIX = {".csv": "csv", ".json": "json", ".md": "markdown", ".parquet": "parquet"}
+
+
+def view_query(database: Database, view: str, wanted: Mapping[str, str | int | None]) -> tuple[str, list[object]]:
+    """Select the rows whose columns have the wanted values. None stands for any."""
+    if view not in (views := public_views()):
+        raise unknown_name("view", view, views)
+    columns = views[view].columns
+    values = {column: value for column, value in wanted.items() if value is not None}
+    conditions = []
+    for number, column in enumerate(values, 1):
+        if column in columns:
+            conditions.append(f"{column} = ${number}")
+        elif column == "run" and "target_run" in columns:
+            conditions.append(f"${number} IN (reference_run, target_run)")
+        else:
+            raise UsageError(
+                f"The view '{view}' has no column '{column}' to filter by. Its columns are: {', '.join(columns)}."
+            )
+    if "run" in values:
+        database.require_run(str(values["run"]))
+    where = f" WHERE {' AND '.join(conditions)}" if conditions else ""
+    return f"SELECT * FROM {view}{where}", [*values.values()]
 
 
 @contextmanager

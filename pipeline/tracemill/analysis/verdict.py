@@ -9,7 +9,7 @@ from typing import Literal
 from tracemill.analysis.comparisons import Comparison, comparisons_of, stored_comparison
 from tracemill.analysis.gaps import is_scheduled, scopes_of, source_gaps
 from tracemill.analysis.records import records_of_comparison
-from tracemill.display.units import plural
+from tracemill.display.units import figure, plural
 from tracemill.errors import UsageError
 from tracemill.lake.database import Database
 
@@ -129,7 +129,7 @@ class Verdict:
                 reason = f"{plural(len(below), 'pair')} missed {min_sqnr:g} dB, such as '{worst.op}'"
                 failures.append(GateFailure("below_min_sqnr", reason))
         if max_kl is not None and not (about.output_kl is not None and about.output_kl <= max_kl):
-            found = "no logits were compared" if about.output_kl is None else f"the KL is {about.output_kl:.3g}"
+            found = "no logits were compared" if about.output_kl is None else f"the KL is {figure(about.output_kl, 3)}"
             failures.append(GateFailure("above_max_kl", f"{found}, and at most {max_kl:g} is allowed"))
         return failures
 

@@ -15,6 +15,7 @@ from tracemill.cli.options import (
     require_colon,
     split_pair,
 )
+from tracemill.display.units import plural
 from tracemill.errors import TracemillError, UsageError, with_flags
 
 Paths = Annotated[
@@ -119,7 +120,11 @@ def run(
     needed = {*result.runs, *(name for pair in pairs for name in pair)}
     with tracemill.open(lake, runs=needed, memory_limit=limit) as opened:
         compared = compare_all(opened, pairs, jobs, scheduler)
-        print_results(opened, result.runs, compared, report, has_report=not no_report, is_brief=brief)
+        # Their errors may have scrolled away by the end.
+        problems = [f"{plural(len(result.failures), 'file')} could not be read; see above."] if result.failures else []
+        if failed := len(pairs) - len(compared):
+            problems.append(f"{plural(failed, 'comparison')} could not be made; see above.")
+        print_results(opened, result.runs, compared, report, problems, has_report=not no_report, is_brief=brief)
     if not (compared == pairs and (result.is_clean if strict else result.ok)):
         raise Exit(1)
 

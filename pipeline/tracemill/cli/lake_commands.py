@@ -54,6 +54,8 @@ def query(
 def show(
     view: Annotated[str, Argument(help="A name from `tracemill views`.", autocompletion=view_names)],
     run: Annotated[str | None, Option(metavar="NAME", help="Only this run.", autocompletion=run_names)] = None,
+    rank: Annotated[int | None, Option(metavar="N", help="Only this rank.")] = None,
+    step: Annotated[int | None, Option(metavar="N", help="Only this step.")] = None,
     output_format: FormatOption = None,
     output: OutputOption = None,
     memory_limit: MemoryLimitOption = None,
@@ -66,7 +68,7 @@ def show(
     from tracemill.cli.queries import write_query
 
     with tracemill.open(lake, runs=None if run is None else [run], memory_limit=memory_limit) as opened:
-        write_query(opened, *opened.view_query(view, run), output_format, output)
+        write_query(opened, *opened.view_query(view, run, rank=rank, step=step), output_format, output)
 
 
 def runs(

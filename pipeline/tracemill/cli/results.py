@@ -1,13 +1,13 @@
-"""What `run` and `compare` print: summaries, verdicts, trade-offs and findings."""
+"""What `run` and `compare` print: summaries, verdicts and trade-offs."""
 
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from tracemill import (
     CollectiveTime,
-    Finding,
     IterationTime,
     Lake,
     NpuInference,
@@ -16,15 +16,15 @@ from tracemill import (
     Tradeoff,
     Verdict,
 )
-from tracemill.cli.terminal import complain, print_rows, say, tell
-from tracemill.display.units import duration, figure, plural, shortened_apart, size
+from tracemill.cli.ending import IN_FULL, MOST_HEADLINES, in_turn, print_findings, print_headlines
+from tracemill.cli.terminal import complain, console, print_rows, say, tell
+from tracemill.display.formats import plain
+from tracemill.display.units import duration, figure, plural, rate, shortened_apart, size
 from tracemill.errors import TracemillError, with_flags
 
 MOST_RUNS = 30
 
 Pair = tuple[str, str]
-
-MOST_FINDINGS = 20
 
 NEIGHBOURS = 3
 EXAMPLES = 3
@@ -53,42 +53,53 @@ def compare_all(lake: Lake, pairs: list[Pair], jobs: int | None, scheduler: str 
 
 
 def print_results(
-    lake: Lake, runs: list[str], compared: list[Pair], output: Path | None, *, has_report: bool, is_brief: bool
+    lake: Lake,
+    runs: list[str],
+    compared: list[Pair],
+    output: Path | None,
+    problems: Sequence[str],
+    *,
+    has_report: bool,
+    is_brief: bool,
 ) -> None:
-    """Print the summaries, verdicts and findings, and write the report from those same results."""
+    """Print the summaries, the verdicts and the ending, and write the report from those same results."""
+    subjects = list(dict.fromkeys([*runs, *(target for _, target in compared)]))
     summaries = [] if is_brief else lake.summaries(runs[:MOST_RUNS])
+    findings = lake.findings(subjects)
+    in_full = in_turn(findings)[:IN_FULL]
     for summary in summaries:
         say()
-        print_summary(summary)
+        print_summary(summary, [finding.claim for finding in in_full if finding.run == summary.run])
     if summaries and len(runs) > MOST_RUNS:
         tell(f"\n{len(runs) - MOST_RUNS:,} more runs are in the lake; see `tracemill runs`.")
-    comparisons = []
+    verdicts = []
     for pair in () if is_brief else compared:
         say()
         print_verdict(verdict := lake.verdict(*pair))
         print_tradeoffs(lake.tradeoffs(*pair))
-        comparisons.append(verdict.comparison)
-    subjects = [*runs, *(target for _, target in compared)]
-    print_findings(findings := lake.findings(subjects))
-    if not findings and is_brief:
-        say("No findings: nothing is above a threshold. Leave out --brief for a summary of each run.")
-    elif not findings and any(summary.operators for summary in summaries):
-        say("\nNo findings: nothing is above a threshold. For where the time goes, see `tracemill show device_time`.")
-    if has_report:
-        path = lake.report(output, runs=subjects, summaries=summaries, comparisons=comparisons, findings=findings)
-        tell(f"\nReport: {path}")
-
-
-def print_findings(findings: Sequence[Finding]) -> None:
+        verdicts.append(verdict)
+    if not is_brief:
+        say()
     if findings:
-        say("\nFindings, the most important first", "bold")
-    for finding in findings[:MOST_FINDINGS]:
-        say(f"  {finding.run}: {finding.finding}")
-    if len(findings) > MOST_FINDINGS:
-        say(f"  {len(findings) - MOST_FINDINGS:,} more; see `tracemill show findings`.")
+        print_findings(findings, subjects)
+    else:
+        # The targets come first, since a comparison is what was asked for.
+        shown = list(dict.fromkeys([*(target for _, target in compared), *runs]))[:MOST_HEADLINES]
+        known = {summary.run: summary for summary in summaries}
+        known |= {summary.run: summary for summary in lake.summaries([run for run in shown if run not in known])}
+        judged = verdicts or [lake.verdict(*pair) for pair in compared]
+        print_headlines([known[run] for run in shown if run in known], judged, len(subjects))
+    for problem in problems:
+        tell(problem, "red")
+    if has_report:
+        comparisons = [verdict.comparison for verdict in verdicts]
+        path = lake.report(output, runs=subjects, summaries=summaries, comparisons=comparisons, findings=findings)
+        # Not wrapped, so that the path can be copied.
+        console(sys.stderr).print(plain(f"\nReport: {path}"), soft_wrap=True)
 
 
-def print_summary(summary: RunSummary) -> None:
+def print_summary(summary: RunSummary, told_below: Sequence[str]) -> None:
+    """`told_below` has the claims that the ending gives in full, which are not repeated here."""
     parts = [", ".join(summary.formats), plural(summary.files, "file"), size(summary.size_bytes)]
     say(f"{summary.run} ({', '.join(parts + ([plural(summary.ranks, 'rank')] if summary.ranks else []))})", "bold")
     # A server's table says the same, unless there is only one line.
@@ -107,10 +118,12 @@ def print_summary(summary: RunSummary) -> None:
         nonfinite = f"; {counts.nonfinite:,} with NaN or infinity" if counts.nonfinite else ""
         say(f"  Tensors: {counts.tensors:,} ({', '.join(counts.dtypes)}){nonfinite}")
     if logged := summary.statistics:
-        verdict = logged.anomaly or "No anomaly."
+        verdict = "It has an anomaly: see the findings." if logged.anomaly in told_below else logged.anomaly
+        verdict = verdict or "No anomaly."
         say(f"  Statistics: {plural(logged.layers, 'layer')} at {plural(logged.steps, 'step')}. {verdict}")
         for reason in logged.later_anomalies:
-            say(f"  Then, in a separate event: {reason}")
+            if not any(claim.endswith(reason) for claim in told_below):
+                say(f"  Then, in a separate event: {reason}")
         if logged.skipped_steps:
             say(f"  Gradients overflowed at {plural(logged.skipped_steps, 'sampled step')}, which a loss scaler skips.")
     if verified := summary.verification:
@@ -164,9 +177,9 @@ def _npu(inference: NpuInference) -> str:
         parts.append(f"{inference.timeline_cycles:,} cycles")
         parts.append(f"{figure(inference.clock_mhz)} MHz" if inference.clock_mhz else "no clock in the capture")
     if inference.dram_read_bytes is not None and inference.dram_write_bytes is not None:
-        rate = f" at {figure(inference.dram_gb_s)} GB/s" if inference.dram_gb_s is not None else ""
+        speed = f" at {rate(inference.dram_gb_s)}" if inference.dram_gb_s is not None else ""
         parts.append(
-            f"DRAM {size(inference.dram_read_bytes)} read and {size(inference.dram_write_bytes)} written{rate}"
+            f"DRAM {size(inference.dram_read_bytes)} read and {size(inference.dram_write_bytes)} written{speed}"
         )
     return ", ".join(parts)
 
@@ -229,7 +242,8 @@ def _print_output(verdict: Verdict) -> None:
     elif about.compared:
         say("  The final output cannot be identified, because neither dump records the execution order.")
     if about.output_kl is not None:
-        say(f"  Logits: KL {about.output_kl:.3g} nats per position, and {about.top1_agreement:.1%} top-1 agreement.")
+        kl = figure(about.output_kl, 3)
+        say(f"  Logits: KL {kl} nats per position, and {about.top1_agreement:.1%} top-1 agreement.")
 
 
 def _print_suspects(verdict: Verdict) -> None:

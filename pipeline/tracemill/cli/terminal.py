@@ -34,8 +34,25 @@ def console(file: IO[str] | None = None) -> Console:
     )
 
 
-def say(text: str = "", style: str = "", file: IO[str] | None = None) -> None:
-    console(file).print(Text(plain(text), style))
+def say(text: str = "", style: str = "", file: IO[str] | None = None, *, label: str = "") -> None:
+    """A long line wraps under its own indent, or beside its label."""
+    out, text = console(file), plain(text)
+    body = text.lstrip(" ")
+    margin = label + " " * (len(text) - len(body))
+    if not margin:
+        out.print(Text(body, style))
+        return
+    for line in Text(body, style).wrap(out, max(out.width - len(margin), _NARROWEST_TEXT)):
+        line.rstrip()
+        out.print(Text(margin) + line)
+        margin = " " * len(margin)
+
+
+def say_on_one_line(text: str, tail: str) -> None:
+    """Cut the text to fit, and never its tail."""
+    line = Text(plain(text.replace("\n", " ")))
+    line.truncate(max(console().width - cell_len(tail), _NARROWEST_TEXT), overflow="ellipsis")
+    say(line.plain + tail)
 
 
 def tell(text: str, style: str = "") -> None:
@@ -58,8 +75,15 @@ def print_table(
     is_text = [any(isinstance(row[index], str | list | dict) for row in rows) for index in range(len(columns))]
     widths = [max(map(cell_len, column)) for column in zip(headings, *cells, strict=True)]
     widths = _fitted(widths, is_text, out.width - indent)
+    if indent and _total(widths) > out.width - indent:
+        # Within a summary, a cramped table reads better than a screenful of records.
+        headings = [title.replace("_", "\n", 1) for title in headings]
+        widths = [
+            max(map(cell_len, [*title.split("\n"), *column])) for title, *column in zip(headings, *cells, strict=True)
+        ]
+        widths = _fitted(widths, is_text, out.width - indent, _NARROWEST_TEXT // 2)
     if _total(widths) > out.width - indent and rows:
-        _print_records(out, headings, cells)
+        _print_records(out, [heading(column) for column in columns], cells)
         return
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for title, width, holds_text in zip(headings, widths, is_text, strict=True):
@@ -150,12 +174,12 @@ def _total(widths: Sequence[int]) -> int:
     return sum(widths) + 2 * (len(widths) - 1)
 
 
-def _fitted(widths: list[int], is_text: Sequence[bool], available: int) -> list[int]:
+def _fitted(widths: list[int], is_text: Sequence[bool], available: int, narrowest: int = _NARROWEST_TEXT) -> list[int]:
     """Cap the text columns at the greatest common width that fits."""
     cap = max(widths)
     while True:
         capped = [min(width, cap) if holds_text else width for width, holds_text in zip(widths, is_text, strict=True)]
-        if _total(capped) <= available or cap <= _NARROWEST_TEXT:
+        if _total(capped) <= available or cap <= narrowest:
             return capped
         cap = min(cap - 1, available)
 

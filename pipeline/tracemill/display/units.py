@@ -9,8 +9,14 @@ from decimal import Decimal
 
 DURATIONS = ((1e9, "s"), (1e6, "ms"), (1e3, "us"), (1, "ns"))
 SIZES = ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B"))
+RATES = ((1e9, "GB/s"), (1e6, "MB/s"), (1e3, "kB/s"), (1, "B/s"))
 # Points in time and identifiers are read digit by digit.
 _EXACT_COLUMNS = ("ts_ns", "start_ns", "end_ns", "launch_ns", "finish_ns", "base_time_ns")
+_IDENTIFIER = re.compile(
+    r"(?<![a-z])(?<!per_)(?:[pt]?id|step|rank|seq|sequence|line|index|position|address|correlation|stream|device|thread"
+    r"|call|launch|inference|iteration|attempt|event|node|graph|block|channel|instruction|cycle|key|flags|port|year)\W*$",
+    re.IGNORECASE,
+)
 _UNIT_SUFFIXES = ("_ns", "_bytes", "_gb_s", "_db")
 
 _CPP = re.compile(r"(?:void |[\w:]+(?:<.*>)? (?=\w+::)|(?=\w+::|\w+<|\w+\(.*\)$))(?=[\w:]+(?:[<(].*)?$)")
@@ -30,9 +36,14 @@ def size(count: float) -> str:
     return _scaled(count, SIZES)
 
 
-def figure(value: float) -> str:
-    """Four significant digits, and no exponent for everyday sizes."""
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+def rate(gb_s: float) -> str:
+    return _scaled(gb_s * 1e9, RATES) if gb_s and math.isfinite(gb_s) else f"{gb_s:g} GB/s"
+
+
+def figure(value: float, digits: int = 4) -> str:
+    """So many significant digits, but every digit from 1,000 up, and no exponent for everyday sizes."""
+    text = f"{value:.{digits}g}"
+    return f"{value:,.0f}" if 1e3 <= abs(float(text)) < 1e15 else text
 
 
 def plural(count: int, noun: str) -> str:
@@ -96,14 +107,16 @@ def for_people(column: str, value: object) -> str:
             return duration(number)
         if column.endswith("_bytes"):
             return size(number)
-        return f"{number:.1f} dB" if column.endswith("_db") else f"{figure(number)} GB/s"
+        return f"{number:.1f} dB" if column.endswith("_db") else rate(number)
     if column.endswith("share"):
         return f"{number:.1%}"
     if column.endswith("_cycles"):
         return f"{number:,.0f}"
     if column == "cosine":
         return f"{number:.6f}"
-    return figure(value) if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return figure(value)
+    return str(value) if _IDENTIFIER.search(column) else f"{value:,}"
 
 
 def _cut(text: str, length: int) -> str:
@@ -113,8 +126,10 @@ def _cut(text: str, length: int) -> str:
 def _scaled(value: float, units: tuple[tuple[float, str], ...]) -> str:
     if not math.isfinite(value):
         return str(value)
-    factor, unit = next(((factor, unit) for factor, unit in units if abs(value) >= factor), units[-1])
-    return f"{figure(value / factor)} {unit}"
+    # Rounding comes first, or 999.96 ms would be shown as 1,000 ms.
+    rounded = float(f"{value:.4g}")
+    factor, unit = next(((factor, unit) for factor, unit in units if abs(rounded) >= factor), units[-1])
+    return f"{figure((rounded if abs(value) < factor else value) / factor)} {unit}"
 
 
 def plainer_forms(name: str) -> list[str]:

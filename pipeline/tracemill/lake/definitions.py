@@ -23,20 +23,28 @@ _DEVICE = "name, processors"
 _PROSE = {
     "shown_duration": (
         "ns",
-        "CASE WHEN ns >= 999_500_000 THEN printf('%.2f s', ns / 1e9) WHEN ns >= 999_500 "
+        "CASE WHEN ns >= 999_995_000_000 THEN printf('%,d s', round(ns / 1e9)::BIGINT) "
+        "WHEN ns >= 999_500_000 THEN printf('%.2f s', ns / 1e9) WHEN ns >= 999_500 "
         "THEN printf('%.3g ms', ns / 1e6) ELSE printf('%.3g us', ns / 1e3) END",
     ),
     "shown_size": (
         "bytes",
         "CASE WHEN bytes >= 999_500_000_000 THEN printf('%.2f TB', bytes / 1e12) "
         "WHEN bytes >= 999_500_000 THEN printf('%.3g GB', bytes / 1e9) WHEN bytes >= 999_500 "
-        "THEN printf('%.3g MB', bytes / 1e6) WHEN bytes >= 1000 THEN printf('%.3g kB', bytes / 1e3) "
+        "THEN printf('%.3g MB', bytes / 1e6) WHEN bytes >= 999.5 THEN printf('%.3g kB', bytes / 1e3) "
         "ELSE printf('%.0f B', bytes / 1) END",
+    ),
+    # As `figure` in display/units.py.
+    "shown_number": (
+        "number, digits",
+        "CASE WHEN abs(number) BETWEEN 1000 - 500 / pow(10, digits) AND 1e15 THEN printf('%,d', round(number)::BIGINT) "
+        "ELSE printf('%.' || digits || 'g', number::DOUBLE) END",
     ),
     # With enough digits to tell it from 1.
     "shown_gain": (
         "gain",
-        "printf('%.' || greatest(3, 2 - floor(log10(greatest(abs(gain - 1), 1e-9))))::INTEGER || 'g', gain)",
+        "CASE WHEN abs(gain) BETWEEN 999.5 AND 1e15 THEN printf('%,d', round(gain)::BIGINT) ELSE "
+        "printf('%.' || greatest(3, 2 - floor(log10(greatest(abs(gain - 1), 1e-9))))::INTEGER || 'g', gain) END",
     ),
     "shown_list": ("items", "array_to_string(items[:8], ', ') || if(len(items) > 8, ', ...', '')"),
 }
