@@ -101,7 +101,7 @@ class Plan:
         )
         quality = "no error from them" if self.sqnr_db == math.inf else f"{self.sqnr_db:.1f} dB"
         lines.append(f"Predicted output SQNR: {quality}, up from {self.target_sqnr_db:.1f} dB.")
-        if self.kl is not None:
+        if self.kl is not None and self.target_kl is not None:
             lines.append(
                 f"Predicted KL: {figure(self.kl, 3)} nats per position, down from {figure(self.target_kl, 3)}."
             )

@@ -44,10 +44,8 @@ def print_findings(findings: Sequence[Finding], runs: Sequence[str]) -> None:
         say(f"{plural(rest, 'more finding')}: `tracemill show findings` lists them all.")
     troubled = {finding.run for finding in findings}
     if others := [run for run in runs if run not in troubled]:
-        say_on_one_line(
-            f"No findings in {plural(len(others), 'run')}: {', '.join(others[:MOST_HEADLINES])}",
-            ", ..." if len(others) > MOST_HEADLINES else ".",
-        )
+        names = ", ".join(others[:MOST_HEADLINES]) + (", ..." if len(others) > MOST_HEADLINES else ".")
+        say_on_one_line(f"No findings in {plural(len(others), 'run')}: {names}")
 
 
 def print_headlines(summaries: Sequence[RunSummary], verdicts: Sequence[Verdict], runs: int) -> None:

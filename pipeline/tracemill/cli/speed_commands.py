@@ -44,7 +44,7 @@ def diff(
         float | None,
         Option(
             metavar="PERCENT",
-            help="Exit with 1 if the median or mean step grew by more, or a run is not whole; with 3 if noise hides it.",
+            help="Exit with 1 if the median or mean step grew by more or a run is not whole; with 3 if noise hides it.",
         ),
     ] = None,
     max_memory_growth: Annotated[float | None, Option(metavar="PERCENT", help="The same for peak memory.")] = None,

@@ -48,7 +48,7 @@ def say(text: str = "", style: str = "", file: IO[str] | None = None, *, label: 
         margin = " " * len(margin)
 
 
-def say_on_one_line(text: str, tail: str) -> None:
+def say_on_one_line(text: str, tail: str = "") -> None:
     """Cut the text to fit, and never its tail."""
     line = Text(plain(text.replace("\n", " ")))
     line.truncate(max(console().width - cell_len(tail), _NARROWEST_TEXT), overflow="ellipsis")
