@@ -41,7 +41,7 @@ def test_a_sitting(lake):
         assert "Ctrl-D" in answer(".help\r")
 
         terminal.type("SELECT 1000 + 1; SELECT sum(hash(range)) FROM range(1000000000000000);\r")
-        terminal.until("1001")
+        terminal.until("1,001")
         time.sleep(0.3)  # Lets the query begin. The outcome is the same if it has not.
         terminal.type("\x03")
         assert "Cancelled." in terminal.until(READY)

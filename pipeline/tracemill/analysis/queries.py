@@ -9,7 +9,7 @@ import duckdb
 from tracemill.analysis.outputs import drafted
 from tracemill.display.formats import WRITERS, QueryResult, Writer, distinct_names
 from tracemill.errors import QueryError, UsageError, unknown_name
-from tracemill.lake.catalog import public_views
+from tracemill.lake.catalog import packaged_models, public_views
 from tracemill.lake.database import Database
 from tracemill.lake.parsing import Parameters
 
@@ -20,8 +20,12 @@ def view_query(database: Database, view: str, wanted: Mapping[str, str | int | N
     """Select the rows whose columns have the wanted values. None stands for any."""
     if view not in (views := public_views()):
         raise unknown_name("view", view, views)
-    columns = views[view].columns
     values = {column: value for column, value in wanted.items() if value is not None}
+    columns = list(views[view].columns)
+    if view not in packaged_models() and not values.keys() <= set(columns):
+        # A user's view need not describe its columns.
+        with streamed(database, f"SELECT * FROM {view} LIMIT 0", None) as result:
+            columns = [column.lower() for column in result.columns]
     conditions = []
     for number, column in enumerate(values, 1):
         if column in columns:
