@@ -73,7 +73,7 @@ def test_an_overflow_says_how_near_the_limit_was(lake):
     ((share, reason),) = lake.sql("SELECT limit_share, reason FROM anomalies WHERE run = 'skips_then_overflows'").rows()
 
     assert share == 32752 / 65504
-    assert "At step 7 the nearest to its type's limit of 65504 was the output" in reason
+    assert "At step 7 the nearest to its type's limit of 65,504 was the output" in reason
 
 
 def test_findings_and_the_summary_tell_each_event(lake):
