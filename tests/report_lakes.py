@@ -54,6 +54,7 @@ def with_a_straggler(folder):
         for number in range(8):
             marker, *work = training_step(number, 400 * (rank == 7))
             work += [span(f"aten::op{n}", 1000 * number + 40 + 4 * n, 1 + n / 4) for n in range(10)]
+            work += [span("cudaDeviceSynchronize", 1000 * number + 90, 815, "cuda_runtime")]
             marker |= {"ts": marker["ts"] + 3000 * (number > 4), "dur": 4000 if number == 4 else 1000}
             events += [marker, *(event | {"ts": event["ts"] + 3000 * (number >= 4)} for event in work)]
         for event in events:

@@ -114,7 +114,7 @@ def test_the_report_does_not_ask_again_for_results_that_it_is_given(job, monkeyp
     monkeypatch.setattr(Database, "rows", lambda self, sql, *a, **k: asked.append(sql) or rows(self, sql, *a, **k))
 
     assert job.report(**known).read_text("utf-8") == expected
-    assert asked and not any(re.search(r"FROM (findings|iteration_summary)", sql) for sql in asked)
+    assert asked and not any(re.search(r"remedy.* FROM findings|FROM iteration_summary", sql) for sql in asked)
 
 
 def test_a_query_is_streamed_or_saved(job, tmp_path):

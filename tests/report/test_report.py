@@ -156,7 +156,7 @@ def test_run_ends_with_a_report_of_only_what_there_is(dumps, lake_path, command,
     assert "Report:" not in command("run", dumps, "--no-report").stderr
     assert not (lake_path / "report.html").exists()
     assert f"Report: {lake_path / 'report.html'}" in command("run", dumps).stderr
-    expected = ["device_time", "timeline", "steps", "iterations", "operators"]
+    expected = ["timeline", "device_time", "steps", "iterations", "operators"]
     assert charts_in(lake_path / "report.html") == expected
     text = (lake_path / "report.html").read_text("utf-8")
     assert text.index('id="findings"') < text.index("<figure") < text.index("dumps/b.npy")

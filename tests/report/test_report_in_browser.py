@@ -107,7 +107,7 @@ def test_a_finding_leads_to_a_timeline_that_zooms_and_tables_that_sort_and_filte
     tab.mouse.wheel(0, -400)
     tab.keyboard.up("Control")
     tab.wait_for_function(
-        "([a, b] = document.querySelector('[data-chart=timeline]').view.scale('x').domain()) && b - a < 0.4"
+        "document.querySelector('[data-chart=timeline]').view.scale('x').domain().reduce((a, b) => b - a) < 0.4"
     )
 
     table = tab.locator("[id$=op_table]")

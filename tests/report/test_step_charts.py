@@ -120,7 +120,7 @@ def test_only_the_first_runs_get_a_timeline_and_advice_shows_its_saving(tmp_path
     text = load(tmp_path / "a", tmp_path / "b").report().read_text("utf-8")
 
     assert text.count('data-chart="timeline"') == 1 and "Only the first 1 runs" in text
-    assert text.count(">saves 40%, 40 us<") == 2
+    assert text.count(">saves 40 us per step (40%)<") == 2
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tracemill.analysis.comparisons import Comparison
 from tracemill.analysis.findings import Finding
 from tracemill.analysis.summary import RunSummary
-from tracemill.display.units import duration, figure, plural, shortened, size
+from tracemill.display.units import duration, figure, plural, rate, shortened, size
 from tracemill.report.sections import PROBLEMS, SHOWN_BY, Section
 
 _FAULTS = ("divergence", "anomaly", "wrong_op", "hang", "out_of_memory")
@@ -25,7 +25,6 @@ class Linked:
     finding: Finding
     # fault, advice or flaw.
     weight: str
-    gain: str | None
     # The title of each place on the page that shows it, by its id.
     links: dict[str, str]
 
@@ -60,10 +59,7 @@ def _linked(finding: Finding, places: dict[str, tuple[str, str]]) -> Linked:
     weight = "fault" if finding.kind in _FAULTS else "flaw" if finding.effect is None else "advice"
     if finding.kind == "lost_data":
         links = {PROBLEMS: "What was lost"}
-    gain = None
-    if finding.saving_ns is not None and finding.saving_share is not None:
-        gain = f"saves {finding.saving_share:.0%}, {duration(finding.saving_ns)}"
-    return Linked(finding, weight, gain, links)
+    return Linked(finding, weight, links)
 
 
 def _of_time(summary: RunSummary) -> Iterator[Headline]:
@@ -81,7 +77,7 @@ def _of_time(summary: RunSummary) -> Iterator[Headline]:
         # A small message measures latency.
         if collective.busbw_p50_gb_s and collective.size_bytes and collective.size_bytes >= 1e6:
             label = f"bus bandwidth ({collective.collective}, {size(collective.size_bytes)})"
-            yield Headline(f"{figure(collective.busbw_p50_gb_s)} GB/s", label)
+            yield Headline(rate(collective.busbw_p50_gb_s), label)
     for inference in summary.npu_inferences[:1]:
         if inference.timeline_cycles:
             yield Headline(f"{inference.timeline_cycles:,}", "NPU cycles")
@@ -96,7 +92,7 @@ def _of_values(summary: RunSummary, comparisons: Sequence[Comparison]) -> Iterat
             value = {math.inf: "exact", -math.inf: "NaN or unrelated"}.get(decibels, f"{decibels:.1f} dB")
             yield Headline(value, f"output against {shortened(comparison.reference_run, 32)}")
         if comparison.output_kl is not None:
-            yield Headline(f"{comparison.output_kl:.2g}", "KL of the logits")
+            yield Headline(figure(comparison.output_kl, 2), "KL of the logits")
     if summary.tensors:
         yield Headline(f"{summary.tensors.tensors:,}", "tensors")
     if summary.statistics:
