@@ -90,6 +90,50 @@ def write_nccl_run(folder):
         (folder / f"rank{rank.rank}.json.gz").write_bytes(gzip.compress(json.dumps(trace).encode(), mtime=0))
 
 
+CAPTURED_SIZES = (8, 32)
+# Operator, its kernel, the width of its weight, and the kernel's microseconds: fixed, and for each token.
+DECODE_OPS = [
+    ("vllm::rms_norm", "rms_norm_kernel", None, 6, 0.1),
+    ("aten::mm", "Cijk_Alik_Bljk_BBS_BH_MT16x16x256", 6144, 40, 0.2),
+    ("vllm::unified_attention", "paged_attention_ll4mi_QKV_kernel", None, 20, 4),
+    ("aten::mm", "Cijk_Alik_Bljk_BBS_BH_MT32x32x128", 28672, 150, 0.6),
+] * 8
+
+
+def write_serving_run(folder):
+    """A vLLM server on ROCm: the capture of its graphs, and decode steps of 6 and of 32 requests that replay them."""
+    capture, server = Rank(0), Rank(0)
+    for size in CAPTURED_SIZES:
+        start = capture.host
+        capture.span("cuda_runtime", "hipStreamBeginCapture", start + 1, 1, {"correlation": len(capture.events) + 1})
+        capture.host += 10
+        for operator, kernel, width, *_ in DECODE_OPS:
+            shapes = [[size, 4096], [4096, width]] if width else [[size, 4096]]
+            capture.launch(operator, {"Input Dims": shapes, "Input type": ["c10::BFloat16"] * len(shapes)})
+            capture.events[-1]["name"] = "hipLaunchKernel"
+            capture.events[-1]["args"]["kernel"] = kernel
+        capture.span("cuda_runtime", "hipStreamEndCapture", capture.host, 1, {"correlation": len(capture.events) + 1})
+        capture.host += 10
+        capture.span("user_annotation", f"capture_{size}_FULL", start, capture.host - 5 - start)
+    server.host = server.stream = 1e6
+    for requests in [6] * 8 + [32] * 8:
+        start, link = server.host, {"correlation": len(server.events) + 1}
+        server.span("cuda_runtime", "hipGraphLaunch", start + 20, 30, link)
+        server.host += 60
+        tokens = min(size for size in CAPTURED_SIZES if size >= requests)
+        for _, kernel, _, fixed, per_token in DECODE_OPS:
+            server.compute("kernel", kernel, fixed + per_token * tokens, link)
+        name = f"execute_context_0(0)_generation_{requests}({requests})"
+        server.span("user_annotation", name, start, 55)
+        server.span("cuda_runtime", "hipStreamSynchronize", server.host, server.stream - server.host)
+        server.host = server.stream + 100
+    (folder / "capture_traces").mkdir(parents=True, exist_ok=True)
+    for name, rank in (("capture_traces/graph_capture_rank_0", capture), ("rank0", server)):
+        info = {"rank": 0, "world_size": 1}
+        trace = {"schemaVersion": 1, "synthetic": True, "distributedInfo": info, "traceEvents": rank.events}
+        (folder / f"{name}.json.gz").write_bytes(gzip.compress(json.dumps(trace).encode(), mtime=0))
+
+
 # QNN op, its type, its HTP op, the threads that it runs on, cycles a tile, DRAM bytes read and written a tile.
 NPU_OPS = [
     ("Input", "Input", "q::*InputSlice", [256], 2_100, 37_632, 0),
@@ -133,4 +177,5 @@ def write_optrace(folder):
 
 if __name__ == "__main__":
     write_nccl_run(Path(sys.argv[1]) / "synthetic_nccl_4rank")
+    write_serving_run(Path(sys.argv[1]) / "synthetic_serving")
     write_optrace(Path(sys.argv[1]) / "synthetic_optrace")

@@ -12,7 +12,7 @@ from builders import kernel, launch, step, write_trace
 from simulated_jobs import simulate, write_job
 from statistics_logs import jump, rank_file, text_of
 from tracemill.cli.results import print_results
-from tracemill.display.units import for_people
+from tracemill.display.units import for_people, headings
 
 
 def syncing(rank, _number):
@@ -98,3 +98,7 @@ def test_show_names_a_column_that_the_view_lacks(lake, command, view, column, va
 
     assert done.returncode == 2
     assert f"'{view}' has no column '{column}'" in done.stderr
+
+
+def test_columns_that_differ_only_in_their_unit_get_headings_that_differ():
+    assert headings(["extra_ns", "extra_bytes", "sqnr_db"]) == ["extra_time", "extra_size", "sqnr"]

@@ -143,7 +143,7 @@ def demo_lake(tmp_path_factory):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if steps(page)], ids=page_name)
 def test_a_page_runs(page, tmp_path, monkeypatch, request, command):
-    for folder in ("sample_traces", "examples"):
+    for folder in ("sample_traces", "sample_nights", "examples"):
         (tmp_path / folder).symlink_to(ROOT / folder)
     monkeypatch.chdir(tmp_path)
     for name in ("COLUMNS", "FORCE_COLOR"):

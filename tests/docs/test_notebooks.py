@@ -18,7 +18,7 @@ CONCLUSIONS = {
     # It was made to grow from step 63, and is sampled every 10 steps.
     "1_tour": ["The weight of decoder.layers.2.layernorm_mlp.fc1 went wrong first", "between steps 60 and 70"],
     # A quarter of 6 layers of 45 + 420 + 260 + 70 us is 1.19 ms.
-    "2_slow_step": ["Rank 2 is the straggler. It computes 1.2 ms longer", "injected_sleep_30ms"],
+    "2_slow_step": ["Rank 2 is the straggler. It computes 1.2 ms longer", "injected_sleep_30ms", "would save"],
     "3_broken_layer": ["The fault enters at h.3.mlp.c_fc, with high confidence"],
     # 33,000 and 33,000 + 21,000 of the 95,800 cycles in a tile of every op.
     "4_npu_and_quantisation": [
@@ -26,6 +26,8 @@ CONCLUSIONS = {
         "ms in int8",
         "Keep 9 of 36",
     ],
+    # Each step keeps 1,024 x 256 floats, and the seventh night is the first to sort.
+    "5_memory_and_trend": ["aten::addmm keeps 1,048,576 bytes in each step", "night07 is slower because of aten::sort"],
 }
 
 
@@ -38,7 +40,8 @@ def execute(tmp_path, monkeypatch):
     (kernel / "kernel.json").write_text(json.dumps({"argv": argv, "display_name": "test", "language": "python"}))
     for variable in ("JUPYTER_PATH", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"):
         monkeypatch.setenv(variable, str(tmp_path))
-    (tmp_path / "sample_traces").symlink_to(ROOT / "sample_traces")
+    for folder in ("sample_traces", "sample_nights"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
     (tmp_path / "notebooks").mkdir()
 
     def run(path):

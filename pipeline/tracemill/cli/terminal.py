@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tracemill.display.formats import markdown_table, markdown_text, plain
-from tracemill.display.units import for_people, heading, shortened_apart
+from tracemill.display.units import for_people, headings, shortened_apart
 
 # In a pipe there is no width to fit, and a cut name cannot be searched for.
 _UNLIMITED_WIDTH = 100_000
@@ -70,23 +70,23 @@ def print_table(
 ) -> None:
     """Print rows in human units. Long text is shortened to fit, and numbers never are."""
     out = console(file)
-    headings = [heading(column) for column in columns]
+    titles = headings(columns)
     cells = [[_cell(column, value) for column, value in zip(columns, row, strict=True)] for row in rows]
     is_text = [any(isinstance(row[index], str | list | dict) for row in rows) for index in range(len(columns))]
-    widths = [max(map(cell_len, column)) for column in zip(headings, *cells, strict=True)]
+    widths = [max(map(cell_len, column)) for column in zip(titles, *cells, strict=True)]
     widths = _fitted(widths, is_text, out.width - indent)
     if indent and _total(widths) > out.width - indent:
         # Within a summary, a cramped table reads better than a screenful of records.
-        headings = [title.replace("_", "\n", 1) for title in headings]
+        titles = [title.replace("_", "\n", 1) for title in titles]
         widths = [
-            max(map(cell_len, [*title.split("\n"), *column])) for title, *column in zip(headings, *cells, strict=True)
+            max(map(cell_len, [*title.split("\n"), *column])) for title, *column in zip(titles, *cells, strict=True)
         ]
         widths = _fitted(widths, is_text, out.width - indent, _NARROWEST_TEXT // 2)
     if _total(widths) > out.width - indent and rows:
-        _print_records(out, [heading(column) for column in columns], cells)
+        _print_records(out, headings(columns), cells)
         return
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for title, width, holds_text in zip(headings, widths, is_text, strict=True):
+    for title, width, holds_text in zip(titles, widths, is_text, strict=True):
         table.add_column(Text(plain(title)), width=width, no_wrap=True, justify="left" if holds_text else "right")
     short = [shortened_apart([row[index] for row in cells], width) for index, width in enumerate(widths)]
     for row in cells:
@@ -126,7 +126,7 @@ class Page:
         elif rows:
             columns = [column for column in rows[0] if any(row[column] is not None for row in rows)]
             cells = ([_cell(column, row[column]) for column in columns] for row in rows)
-            print("", *markdown_table([heading(column) for column in columns], cells), "", sep="\n")
+            print("", *markdown_table(headings(columns), cells), "", sep="\n")
 
 
 def print_definitions(definitions: Mapping[str, str]) -> None:
@@ -184,8 +184,8 @@ def _fitted(widths: list[int], is_text: Sequence[bool], available: int, narrowes
         cap = min(cap - 1, available)
 
 
-def _print_records(out: Console, headings: Sequence[str], cells: Sequence[Sequence[str]]) -> None:
+def _print_records(out: Console, titles: Sequence[str], cells: Sequence[Sequence[str]]) -> None:
     """A line a column, for a table with too many columns for the screen."""
     for number, row in enumerate(cells, 1):
         out.rule(Text(f"row {number}"), align="left", style="dim")
-        _print_trimmed(out, _definitions(zip(headings, row, strict=True)), 0)
+        _print_trimmed(out, _definitions(zip(titles, row, strict=True)), 0)

@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 DURATIONS = ((1e9, "s"), (1e6, "ms"), (1e3, "us"), (1, "ns"))
@@ -17,7 +17,7 @@ _IDENTIFIER = re.compile(
     r"|call|launch|inference|iteration|attempt|event|node|graph|block|channel|instruction|cycle|key|flags|port|year)\W*$",
     re.IGNORECASE,
 )
-_UNIT_SUFFIXES = ("_ns", "_bytes", "_gb_s", "_db")
+_UNIT_SUFFIXES = {"_ns": "_time", "_bytes": "_size", "_gb_s": "_rate", "_db": "_db"}
 
 _CPP = re.compile(r"(?:void |[\w:]+(?:<.*>)? (?=\w+::)|(?=\w+::|\w+<|\w+\(.*\)$))(?=[\w:]+(?:[<(].*)?$)")
 _ANONYMOUS = "(anonymous namespace)::"
@@ -92,6 +92,15 @@ def heading(column: str) -> str:
     """A column's name without the unit, where its cells carry their own."""
     suffix = next((suffix for suffix in _UNIT_SUFFIXES if column.endswith(suffix)), "")
     return column.removesuffix(suffix) if column.isidentifier() and column not in _EXACT_COLUMNS else column
+
+
+def headings(columns: Sequence[str]) -> list[str]:
+    """Columns that only their units tell apart say what they measure."""
+    short = [heading(column) for column in columns]
+    return [
+        name + _UNIT_SUFFIXES.get(column.removeprefix(name), "") * (short.count(name) > 1)
+        for name, column in zip(short, columns, strict=True)
+    ]
 
 
 def for_people(column: str, value: object) -> str:

@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from tracemill.display.units import for_people, heading, shortened
+from tracemill.display.units import for_people, headings, shortened
 from tracemill.lake.catalog import query
 from tracemill.lake.database import Database, Row
 
@@ -45,7 +45,7 @@ class Table:
             return bool(row.get("is_cause")) or any(name in accused for name in names)
 
         return cls(
-            [heading(column).replace("_", " ") for column in columns],
+            [name.replace("_", " ") for name in headings(columns)],
             [not any(isinstance(row[column], str | list) for row in rows) for column in columns],
             [[cell(column, row[column]) for column in columns] for row in rows[:most]],
             [is_marked(row) for row in rows[:most]],
