@@ -34,7 +34,7 @@ figures AS (
     QUALIFY row_number() OVER (PARTITION BY run ORDER BY size_bytes::DOUBLE * count(*) DESC, collective)
         <= threshold.followed_collectives()
     UNION ALL
-    SELECT run, 'peak_memory', if(device = 'cpu', 'cpu', NULL), max(peak_allocated_bytes), 0, count(*),
+    SELECT run, 'peak_memory', if(device LIKE 'cpu%', 'cpu', NULL), max(peak_allocated_bytes), 0, count(*),
         arg_max(op, peak_allocated_bytes)
     FROM memory_peaks
     WHERE peak_allocated_bytes > 0

@@ -10,8 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tracemill
-from builders import span, step, write_trace
-from tracemill.analysis.change_points import changes_in
+from builders import kernel, launch, span, step, write_trace
+from tracemill.analysis.change_points import changes_in, with_drifts_joined
+from tracemill.analysis.gate import Figure, measured
+from tracemill.analysis.run_order import in_tag_order
+from tracemill.cli.terminal import Page
 
 DAY_US, START_US = 86_400 * 10**6, 1_767_225_600 * 10**6  # 2026-01-01
 # The nights' names sort otherwise than their times. Night 3 is odd, and from night 7 attention takes 100 us more.
@@ -101,7 +104,9 @@ def test_the_command_writes_json_and_markdown(home, command):
     [
         (("steady", "steady", "--max-slowdown", 1), 0, "Passed"),
         (("steady", "periodic", "--max-slowdown", 10), 1, "Failed: the mean step (ProfilerStep) changed by +60.0%"),
-        (("steady", "one_hiccup", "--max-slowdown", 10), 3, "Too noisy to tell: the mean step"),
+        (("steady", "one_hiccup", "--max-slowdown", 10), 3, "+30.0%, mostly through one slow step"),
+        (("steady", "one_hiccup", "--max-slowdown", 10), 3, "whether the slow one recurs"),
+        (("night*", "steady", "--last", 2, "--max-slowdown", 1), 0, "changed by -9.1%"),
         (("busy", "busy_slower", "--max-slowdown", 10), 3, "Record 5 or more runs of the baseline"),
         (("night*", NAMES[7], "--max-slowdown", 5), 1, "changed by +10.1%"),
         (("night*", NAMES[6], "--max-slowdown", 5), 0, "Passed"),
@@ -134,3 +139,156 @@ def test_clear_levels_are_found_where_they_begin(lengths):
     series = np.repeat(np.arange(len(lengths)) % 2, lengths)
 
     assert changes_in(series, 0.001) == (np.cumsum(lengths)[:-1].tolist(), [])
+
+
+def test_a_change_that_is_reverted_after_two_nights_is_found():
+    series = np.array([0, 1, -1, 0, 1, 20, 22, -1, 0, 1, -1, 1]) / 100
+
+    assert changes_in(series, 0.001) == ([5, 7], [])
+
+
+def test_a_drift_is_one_gradual_change_and_a_step_is_not_gradual():
+    drift, stairs = np.arange(500) / 1000 + np.random.default_rng(0).normal(0, 0.002, 500), np.repeat([0, 0.1, 0.2], 5)
+
+    assert list(with_drifts_joined(drift, *changes_in(drift, 0.001)).values()) == [True]
+    assert with_drifts_joined(stairs, *changes_in(stairs, 0.001)) == {5: False, 10: False}
+
+
+@pytest.mark.parametrize(
+    ("baseline", "new", "change", "outcome"),
+    [
+        ([100] * 6 + [150] * 3, 150, 50, "failed"),
+        ([100] * 6 + [50] * 3, 100, 100, "failed"),
+        ([100] * 4 + [150] * 2 + [100] * 4, 100, 0, "passed"),
+    ],
+)
+def test_a_change_within_the_baseline_is_no_noise_and_a_gain_is_kept(baseline, new, change, outcome):
+    found = measured("max_slowdown", "", [Figure(value, 0.01, 20) for value in baseline], Figure(new, 0.01, 20))
+
+    assert (found.change_percent, found.outcome(5)) == (change, outcome)
+
+
+@pytest.mark.parametrize("values", ["1e-4 0.05 0.25 0.5 2", "-2 -1 9 10", "0.9 0.10", "2.9 2.11", "v1.9.2 v1.10.0"])
+def test_a_tag_orders_as_a_number_or_a_version(values):
+    rows = [{"run": value, "tags": {"key": value}} for value in values.split()]
+
+    assert in_tag_order(rows[::-1], "key") == rows
+
+
+def test_a_name_that_starts_a_line_of_markdown_opens_no_block(capsys):
+    for text in ("# a", "> a", "1. a", "1.5 a"):
+        Page(is_markdown=True).line(text)
+
+    assert capsys.readouterr().out.splitlines() == [r"- \# a", r"- \> a", r"- 1\. a", "- 1.5 a"]
+
+
+def write_steps(folder, day, ops_of_step, more=()):
+    """Eight steps, each of its ops back to back and 10 us more."""
+    events, at = list(more), 0
+    for number in range(8):
+        start = at
+        for name, dur in ops_of_step(number):
+            events.append(span(name, at + 1, dur))
+            at += dur
+        at += 10
+        events.append(step(number, start, at - start))
+    clock = {} if day is None else {"baseTimeNanoseconds": 1000 * (START_US + day * DAY_US)}
+    return write_trace(folder / "t.json", events, **clock)
+
+
+def memory(device_type):
+    args = {"Bytes": 9, "Total Allocated": 9, "Total Reserved": 9, "Device Type": device_type, "Device Id": 0}
+    return span("[memory]", 5, 0, "cpu_instant_event", args=args) | {"ph": "i"}
+
+
+def all_reduce(number, elements):
+    args = {"Collective name": "allreduce", "In msg nelems": elements, "Group size": 2, "dtype": "Float"}
+    args["Out msg nelems"] = elements
+    return [launch(number, 30 * number), kernel("ncclDevKernel_AllReduce", 30 * number + 2, 20, number, args=args)]
+
+
+def served(prefill_us, decode_us):
+    events, at = [], 1000
+    for number in range(1, 11):
+        is_decode = number > 5
+        name, dur = ("step[DECODE bs=4]", decode_us) if is_decode else ("step[EXTEND bs=1 toks=512]", prefill_us)
+        events += [span(name, at, 5, "user_annotation"), launch(number, at + 1)]
+        events.append(kernel("paged" if is_decode else "flash", at + 2, dur, number))
+        events.append(span("cudaDeviceSynchronize", at + 6, dur, "cuda_runtime"))
+        at += dur + 30
+    return events
+
+
+@pytest.fixture(scope="module")
+def others(tmp_path_factory):
+    root = tmp_path_factory.mktemp("others")
+    runs = root / "runs"
+    for night, items in enumerate([20, 22, 21, 23, 20, 22, 62, 60]):
+        ops = [("mlp", 990), *[("item", 1)] * items, *[("sort", 1)] * (night >= 3) * (1 + night % 2)]
+        write_steps(
+            runs / f"data{night}", night, lambda n, ops=ops, on=night >= 4: ops + [("save", 1)] * (on and n == 3)
+        )
+    for night in range(6):
+        write_steps(runs / f"job_a{night}", 2 * night, lambda _, on=night >= 3: [("attention", 990 + 200 * on)])
+        write_steps(runs / f"job_b{night}", 2 * night + 1, lambda _: [("conv", 2990)])
+        write_trace(runs / f"serve{night}/t.json", served(900 + 450 * (night >= 3), 100 + 20 * (night >= 3)))
+    for place, night in enumerate([10, 8, 9]):
+        os.utime(write_steps(runs / f"copy{night}", None, lambda _: [("mlp", 990)]), (0, 1.7e9 + place / 100))
+    for night in range(3):
+        file = write_steps(runs / f"cut{night}", night, lambda _: [("mlp", 990)])
+        os.truncate(file, file.stat().st_size // (1 + (night == 1)))
+    whole = [memory(0), memory(1), *all_reduce(1, 10), *all_reduce(2, 1000)]
+    write_steps(runs / "whole", 0, lambda _: [("mlp", 990)], whole)
+    write_steps(runs / "lesser", 1, lambda _: [("mlp", 990)], [memory(0), *all_reduce(1, 10), *all_reduce(2, 2000)])
+    tracemill.ingest(runs, root / "lake", batch=True, jobs=1)
+    with tracemill.open(root / "lake") as opened:
+        yield opened
+
+
+def changes_of(trend, measure):
+    return [(point.run, point.level, point.cause) for point in trend.changes if point.measure == measure]
+
+
+def test_jobs_that_take_turns_are_followed_apart(others):
+    trend = others.trend("job_*")
+
+    assert changes_of(trend, "step_time") == [("job_a3", 1000 * (990 + 200 + 10), "attention")]
+    assert {point.job for point in trend.points} == {"job_a0", "job_b0"}
+    assert others.trend(["job_a0", "job_b0"]).unlike_runs == ["job_b0"]
+    assert others.trend(["job_a0", "serve0"]).changes == []
+
+
+def test_each_kind_of_a_servers_step_has_its_own_cause(others):
+    found = sorted(changes_of(others.trend("serve*"), "step_time"))
+
+    assert found == [("serve3", 122_000, "paged"), ("serve3", 1_352_000, "flash")]
+
+
+def test_ops_that_are_rare_or_depend_on_the_data_still_show_a_real_change(others):
+    found = {run: cause for run, _, cause in changes_of(others.trend("data*"), "op_counts")}
+
+    assert found == {"data3": "sort appeared", "data4": "save appeared", "data6": "item runs 62 times a step, not 22"}
+    assert others.diff("data*", "data7").recounts == []
+
+
+def test_copied_files_go_by_name(others):
+    assert others.trend("copy*").runs == ["copy8", "copy9", "copy10"]
+    assert others.diff("copy*", "copy10").baseline == ["copy8", "copy9"]
+
+
+def test_a_broken_night_fails_later_ones_only_if_it_is_named(others):
+    by_pattern = others.diff("cut*", "cut2")
+
+    assert (by_pattern.passes(5), by_pattern.baseline, len(by_pattern.left_out)) == (True, ["cut0"], 1)
+    assert not others.diff(["cut0", "cut1"], "cut2").passes(5)
+    assert not others.diff("cut*", "cut1").passes(5)
+
+
+@pytest.mark.parametrize(
+    ("limit", "words"), [("max_memory_growth", "the device's memory"), ("max_bandwidth_drop", "of 4,000 bytes")]
+)
+def test_a_lesser_figure_does_not_pass_for_the_main_one(others, limit, words):
+    found = others.diff("whole", "lesser").gate(**{limit: 50})
+
+    assert (found.outcome, words in found.describe()) == ("failed", True)
+    assert others.diff("whole", "whole").gate(**{limit: 50}).outcome == "passed"

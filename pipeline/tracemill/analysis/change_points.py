@@ -6,6 +6,7 @@ p-value is Worsley's improved Bonferroni bound (1982).
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -21,31 +22,74 @@ _SHORTEST_STRETCH = 5
 _SHORTEST_LEVEL = 2
 # In standard deviations from each of its neighbours, and more in a short series, whose noise is uncertain.
 _ODD = 5.0
+# A lone change is gradual if a straight line leaves under this share of the variance that a step leaves.
+_GRADUAL = 0.5
 MAD_TO_DEVIATION = 1.4826
+# Memory can repeat exactly, which would make any difference a change. As a share.
+LEAST_NOISE = 0.001
 
 
 def changes_in(series: Sequence[float], least_noise: float) -> tuple[list[int], list[int]]:
     """The first place of each new level, and the places of lone odd values."""
     values = np.asarray(series, float)
-    is_odd = _odd(values, least_noise)
+    far = _far(values, least_noise)
+    is_odd = _odd(values, far)
     places = np.flatnonzero(~is_odd)
     found, pending = [], [(0, len(places))]
     while pending:
         start, stop = pending.pop()
-        p_value, split = min(_tests(values[places[start:stop]], least_noise), default=(1.0, 0))
-        if p_value < _FALSE_ALARMS * (stop - start) / max(1, len(places)):
+        own = values[places[start:stop]]
+        p_value, split = min(_tests(own, least_noise), default=(1.0, 0))
+        if p_value < _FALSE_ALARMS * (stop - start) / max(1, len(places)) or (split := _jump(own, far)):
             found.append(int(places[start + split]))
             pending += [(start, start + split), (start + split, stop)]
     return sorted(found), np.flatnonzero(is_odd).tolist()
 
 
-def _odd(values: Array, least_noise: float) -> Array:
+def with_drifts_joined(series: Sequence[float], starts: Sequence[int], odd: Sequence[int]) -> dict[int, bool]:
+    """Whether each change is gradual. A drift is found as a staircase, of which only the middle step is kept."""
+    places = np.setdiff1d(np.arange(len(series)), odd)
+    values = np.asarray(series, float)
+    levels = np.split(places, np.searchsorted(places, starts))
+    kept: dict[int, bool] = {}
+    for _, group in groupby(range(len(starts)), lambda n: values[levels[n + 1]].mean() > values[levels[n]].mean()):
+        steps = list(group)
+        stairs = levels[steps[0] : steps[-1] + 2]
+        own = np.concatenate(stairs)
+        around_line = ((values[own] - np.polyval(np.polyfit(own, values[own], 1), own)) ** 2).sum()
+        around_stairs = sum(values[level].var() * len(level) for level in stairs)
+        if around_line < around_stairs * (1 if steps[1:] else _GRADUAL):
+            kept[starts[steps[len(steps) // 2]]] = True
+        else:
+            kept |= {starts[step]: False for step in steps}
+    return kept
+
+
+def _far(values: Array, least_noise: float) -> float:
+    """The distance between neighbours that is surely no noise."""
+    if len(values) < _SHORTEST_STRETCH:
+        return math.inf
+    noise = max(MAD_TO_DEVIATION * float(np.median(np.abs(np.diff(values)))) / math.sqrt(2), least_noise)
+    return _ODD * noise * (1 + _ODD / len(values))
+
+
+def _jump(values: Array, far: float) -> int:
+    """Where two like values lie far from the two before, or 0. So short a level leaves a t-test too little to go on."""
+    if len(values) < 2 * _SHORTEST_LEVEL:
+        return 0
+    pairs = np.sort(sliding_window_view(values, 2))
+    before, after = pairs[:-2], pairs[2:]
+    gaps = np.maximum(after[:, 0] - before[:, 1], before[:, 0] - after[:, 1])
+    gaps *= gaps > 2 * np.maximum(np.ptp(before, axis=1), np.ptp(after, axis=1))
+    return int(gaps.argmax()) + 2 if gaps.max() > far else 0
+
+
+def _odd(values: Array, far: float) -> Array:
     if len(values) < _SHORTEST_STRETCH:
         return np.zeros(len(values), bool)
-    noise = max(MAD_TO_DEVIATION * float(np.median(np.abs(np.diff(values)))) / math.sqrt(2), least_noise)
     padded = np.pad(values, 1, "reflect")
     rises = values - padded[:-2], values - padded[2:]
-    is_odd: Array = (rises[0] * rises[1] > 0) & (np.minimum(*np.abs(rises)) > _ODD * noise * (1 + _ODD / len(values)))
+    is_odd: Array = (rises[0] * rises[1] > 0) & (np.minimum(*np.abs(rises)) > far)
     # The end of a series only seems odd beside an odd neighbour.
     is_odd[[0, -1]] &= ~is_odd[[1, -2]]
     return is_odd

@@ -4,28 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tracemill.analysis.gaps import is_scheduled, listed, scopes_of, source_gaps
-from tracemill.analysis.gate import Figure, Gate, Limit, Measured, gate, measured
+from tracemill.analysis.baseline import baseline_of, other_measures, step_gaps
+from tracemill.analysis.gaps import source_gaps
+from tracemill.analysis.gate import UNKNOWN_SPREAD, Figure, Gate, Measured, gate, measured
 from tracemill.analysis.memory import MemoryChange, memory_change
 from tracemill.analysis.recounts import recounts_of
-from tracemill.analysis.runs import runs_matching
 from tracemill.display.units import duration, plural, shortened
-from tracemill.errors import UsageError
 from tracemill.lake.catalog import query
 from tracemill.lake.database import Database, Row
 from tracemill.lake.parsing import sql_text
-
-# A larger world size is a damaged header.
-_MOST_RANKS = 1 << 22
 
 # An op that explains less of a change than this is not named as its cause.
 _LEAST_EXPLAINED = 0.25
 # Among the many batches of a server, one with fewer steps would be the slowest by chance.
 _FEWEST_STEPS = 4
 _MEAN_APART_PERCENT = 5
-_MOST_BASELINE_RUNS = 30
-# What a time is taken to vary by where there is only one sample.
-_UNKNOWN_SPREAD = 0.03
 
 
 @dataclass(frozen=True)
@@ -151,10 +144,14 @@ class Diff:
     baseline: list[str] = field(default_factory=list)
     # What the gate judges, against all of them.
     measures: list[Measured] = field(default_factory=list)
-    # The ops that came or went, or are called more often or on other shapes.
+    # The ops that came or went, or are called more often or on other shapes, since the baseline's latest run.
     recounts: list[str] = field(default_factory=list)
     # None unless both runs record memory.
     memory: MemoryChange | None = None
+    # Why runs that a pattern matches are not in the baseline.
+    left_out: list[str] = field(default_factory=list)
+    # Why a limit cannot be judged, by its keyword in `gate`. That fails the gate.
+    unmeasured: dict[str, str] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         verdict = self.iteration.describe()[0] if self.iteration else f"Cannot be compared: {self.problem}."
@@ -167,9 +164,8 @@ class Diff:
         max_bandwidth_drop: float | None = None,
     ) -> Gate:
         """Hold the new run against these limits, in percent. It fails unless all runs were seen whole."""
-        problems = [self.problem] if self.problem and max_slowdown is not None else []
         limits = {"max_slowdown": max_slowdown, "max_memory_growth": max_memory_growth}
-        return gate(self.measures, limits | {"max_bandwidth_drop": max_bandwidth_drop}, [*problems, *self.gaps])
+        return gate(self.measures, limits | {"max_bandwidth_drop": max_bandwidth_drop}, self.gaps, self.unmeasured)
 
     def passes(self, max_slowdown: float) -> bool:
         """Whether `gate` passes with this limit. A run that is too noisy to tell does not."""
@@ -179,8 +175,15 @@ class Diff:
 def diff(database: Database, bases: str | Sequence[str], new: str, last: int | None = None) -> Diff:
     with database.current():
         database.require_run(new)
-        baseline = _baseline(database, [bases] if isinstance(bases, str) else bases, new, last)
-        by_base = {run: _iteration_changes(database, run, new) for run in baseline}
+        patterns = [bases] if isinstance(bases, str) else bases
+        by_base = {run: _iteration_changes(database, run, new) for run in baseline_of(database, patterns, new, last)}
+        flaws = {run: list(source_gaps(database.manifest, run)) for run in by_base}
+        for run in (run for run, own in by_base.items() if not own and any(by_base.values())):
+            flaws[run].append(f"'{run}' has no step like those of '{new}'")
+        # One broken night is not to fail all the nights after it.
+        broken = [run for run in flaws if flaws[run] and run not in patterns and not all(flaws.values())]
+        by_base = {run: own for run, own in by_base.items() if run not in broken}
+        baseline = list(by_base)
         ranked = sorted((own[0].slowdown_percent, run) for run, own in by_base.items() if own)
         base = ranked[len(ranked) // 2][1] if ranked else baseline[-1]
         changes = by_base[base]
@@ -204,35 +207,33 @@ def diff(database: Database, bases: str | Sequence[str], new: str, last: int | N
         operators = database.rows(operators_sql(base, new, iteration)) if ops and not is_cold_stand_in else []
         main = _main_change(database, base, new, iteration, ops) if iteration else None
         bandwidth = database.rows(query("diff_bandwidth"), base, new)
-        gaps = [gap for run in dict.fromkeys((*baseline, new)) for gap in source_gaps(database.manifest, run)]
-        gaps += _step_gaps(database, base, new, iteration) if iteration and iteration.unit == "ns" else ()
+        gaps = [gap for run in baseline if run != new for gap in flaws[run]] + list(source_gaps(database.manifest, new))
+        if iteration and iteration.unit == "ns":
+            gaps += step_gaps(database, base, new, {base: iteration.base.count, new: iteration.new.count})
         served, compared = _served(database, new), {change.marker for change in changes}
         if iteration and sum(served[marker] for marker in served.keys() - compared) > sum(served.values()) / 2:
             gaps.append(f"most of the time of '{new}' is in steps of a kind or batch size that '{base}' does not have")
-        gaps += [f"'{run}' has no step like those of '{new}'" for run, own in by_base.items() if changes and not own]
-        measures = [*_step_measures(changes, by_base), *_other_measures(database, baseline, new)]
-        recounts = recounts_of(database, [base, new]).get(new, []) if not served else []
+        measures, unmeasured = other_measures(database, baseline, new, bandwidth)
+        measures = [*_step_measures(changes, by_base), *measures]
+        unmeasured |= {"max_slowdown": problem} if problem else {}
+        recounts = recounts_of(database, [*baseline, new]).get(new, []) if not served else []
         return Diff(
             base, new, iteration, problem or None, changes[1:], bandwidth, ops, operators, main, gaps, baseline,
-            measures, recounts, memory_change(database, base, new),
+            measures, recounts, memory_change(database, base, new), [flaws[run][0] for run in broken], unmeasured,
         )  # fmt: skip
 
 
-def _baseline(database: Database, patterns: Sequence[str], new: str, last: int | None) -> list[str]:
-    """In order of time. A pattern stands for runs that are no later than the new one."""
-    runs = runs_matching(database.manifest.runs, patterns)
-    if len(runs) > 1 or runs != list(patterns):
-        places = {row["run"]: n for n, row in enumerate(database.rows("SELECT run FROM runs ORDER BY time, run"))}
-        runs = [run for run in runs if run != new and (run in patterns or places.get(run, 0) < places.get(new, 0))]
-        runs.sort(key=lambda run: places.get(run, 0))
-    if not runs:
-        raise UsageError(f"The baseline has no run from before '{new}'.")
-    return runs[-(last or _MOST_BASELINE_RUNS) :]
+def main_change_of(database: Database, base: str, new: str, kind: str) -> MainChange | None:
+    """What explains the change in one kind of step."""
+    for change in _iteration_changes(database, base, new):
+        if change.kind == kind:
+            return _main_change(database, base, new, change, database.rows(ops_sql(base, new, change)))
+    return None
 
 
 def _step_measures(changes: list[IterationChange], by_base: dict[str, list[IterationChange]]) -> Iterator[Measured]:
     def figures(side: Spread, unit: str) -> tuple[Figure, Figure]:
-        spread = side.deviation / side.median if side.count > 1 else _UNKNOWN_SPREAD * (unit == "ns")
+        spread = side.deviation / side.median if side.count > 1 else UNKNOWN_SPREAD * (unit == "ns")
         mean = Figure(side.mean or side.median, spread, side.count, side.mean_without_slowest)
         return Figure(side.median, spread, side.count), mean
 
@@ -244,51 +245,9 @@ def _step_measures(changes: list[IterationChange], by_base: dict[str, list[Itera
                 yield measured("max_slowdown", f"the {word} step ({change.kind})", own, new)
 
 
-def _other_measures(database: Database, baseline: list[str], new: str) -> Iterator[Measured]:
-    limits: dict[str, Limit] = {"peak_memory": "max_memory_growth", "bandwidth": "max_bandwidth_drop"}
-    series: defaultdict[tuple[str, str | None], dict[str, Figure]] = defaultdict(dict)
-    sql = "FROM run_measures WHERE run IN ? AND measure IN ?"
-    for row in database.rows(sql, runs := [*baseline, new], list(limits), runs=runs):
-        spread = _UNKNOWN_SPREAD if row["spread"] is None else row["spread"]
-        series[row["measure"], row["series"]][row["run"]] = Figure(row["value"], spread, row["samples"])
-    for (measure, label), figures in series.items():
-        if new in figures and (own := [figures[run] for run in baseline if run in figures]):
-            name = measure.replace("_", " ") + (f" ({label})" if label else "")
-            yield measured(limits[measure], name, own, figures[new])
-
-
 def _served(database: Database, run: str) -> dict[str, float]:
     rows = database.rows("SELECT marker, sum(time_share) AS share FROM serving_summary WHERE run = ? GROUP BY ALL", run)
     return {row["marker"]: row["share"] or 0 for row in rows}
-
-
-def _step_gaps(database: Database, base: str, new: str, iteration: IterationChange) -> Iterator[str]:
-    """The ranks and steps that a run should have, going by its own records and by the other run."""
-    steps: dict[str, dict[int, set[int]]] = {base: {}, new: {}}
-    for row in database.rows(query("diff_numbered_steps"), base, new):
-        steps[row["run"]][row["rank"]] = set(row["steps"] or ())
-    scopes = {run: scopes_of(database.manifest, run, "chrome_trace") for run in steps}
-    counts = {base: iteration.base.count, new: iteration.new.count}
-    others, absent = {base: new, new: base}, {}
-    for run, other in others.items():
-        sizes = [source.properties.get("world_size") for source in database.manifest.sources_of(run)]
-        size = max(filter(None, [*sizes, *(scope.world_size for scope in scopes[run])]), default=0)
-        expected = range(min(size, _MOST_RANKS)) or steps[other]
-        absent[run] = [rank for rank in expected if rank not in steps[run] and is_scheduled(scopes[run], rank=rank)]
-    for run, other in others.items():
-        # Jobs are often profiled on a few ranks only, and then both runs have the same few.
-        is_sampled = absent[other] and steps[run].keys() == steps[other].keys() and not scopes[run]
-        if absent[run] and not is_sampled:
-            yield f"'{run}' has no steps on rank {listed(sorted(absent[run]))}"
-        # The format allows a trace to end without its bracket, so only its length can show a cut.
-        notes = (note for source in database.manifest.sources_of(run) for note in source.diagnostics)
-        if counts[run] < counts[other] and any(note.code == "unclosed_list" for note in notes):
-            yield f"'{run}' has a trace that is not closed, and fewer steps than '{other}'"
-        # Without a recorded schedule, the other run's may have been longer.
-        due = [step for own in steps[other].values() for step in own if any(s.has(step, None) for s in scopes[run])]
-        last = max([*due, *(step for own in steps[run].values() for step in own)], default=0)
-        if behind := sorted(rank for rank, own in steps[run].items() if own and max(own) < last):
-            yield f"'{run}' does not reach step {last} on rank {listed(behind)}"
 
 
 def ops_sql(base: str, new: str, iteration: IterationChange | None) -> str:

@@ -29,6 +29,6 @@ def _described(row: Row) -> str:
         return f"{op} appeared"
     if not after:
         return f"{op} is gone"
-    if row["is_recounted"]:
+    if row["has_other_calls"]:
         return f"{op} runs {figure(round(after, 1))} times a step, not {figure(round(before, 1))}"
     return f"{op} has other shapes" + (f", such as {shortened(row['new_shapes'], 80)}" if row["new_shapes"] else "")

@@ -1,17 +1,18 @@
 """How a job's figures move over many runs, where their level changed, and why."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from itertools import pairwise
+from itertools import pairwise, product
 from statistics import median
 
-from tracemill.analysis.change_points import changes_in
-from tracemill.analysis.diff import diff
+from tracemill.analysis.change_points import LEAST_NOISE, changes_in, with_drifts_joined
+from tracemill.analysis.diff import main_change_of
+from tracemill.analysis.gaps import listed
 from tracemill.analysis.recounts import in_brief, recounts_of
+from tracemill.analysis.run_order import in_tag_order, in_time_order, jobs_of
 from tracemill.analysis.runs import runs_matching
 from tracemill.display.units import for_people, plural, shortened
 from tracemill.errors import UsageError
@@ -28,13 +29,16 @@ MEASURES = {
     "op_counts": ("ops per step", "calls"),
 }
 _MOST_SERIES = 4
-# Memory and SQNR can repeat exactly, and would make any difference a change. A share, and dB.
-_LEAST_NOISE, _LEAST_NOISE_DB = 0.001, 0.1
+# SQNR can repeat exactly, which would make any difference a change.
+_LEAST_NOISE_DB = 0.1
 # An exact output, and one with NaN.
 _DB_RANGE = -100.0, 200.0
 # Each cause takes a query, so a series gets them for its latest changes.
 _MOST_EXPLAINED = 8
 _RUNS_A_SIDE = 10
+# With fewer runs, only a very large change stands out from their noise.
+_ENOUGH_RUNS = 6
+_IS_MIXED = "SELECT 1 FROM iterations WHERE run = ? HAVING count(DISTINCT (rank, marker, batch)) > 1"
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,10 @@ class TrendPoint:
     is_odd: bool = False
     earlier_level: float | None = None
     cause: str | None = None
+    # The change is a drift, and this run is only its middle.
+    is_gradual: bool = False
+    # Where the runs are of several jobs, the first run of this one's.
+    job: str | None = None
 
     def shown(self, value: float) -> str:
         """A value of this measure, with its unit."""
@@ -72,8 +80,10 @@ class TrendPoint:
             return f"{self.run}: {name} stands out, at {self.shown(self.value)} against {self.shown(self.level)}."
         verb = "rose" if self.level > self.earlier_level else "fell"
         share = "" if self.unit == "db" else f" ({self.level / self.earlier_level - 1:+.1%})"
+        verb += " gradually, in the runs around this one," * self.is_gradual
         change = f"{name} {verb} from {self.shown(self.earlier_level)} to {self.shown(self.level)}{share}"
-        return f"{self.run}: {change}." + (f" Cause: {self.cause}." if self.cause else "")
+        label = "At the peak" if self.measure == "peak_memory" else "Cause"
+        return f"{self.run}: {change}." + (f" {label}: {self.cause}." if self.cause else "")
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,8 +92,10 @@ class Trend:
 
     # In order.
     runs: list[str]
-    # By measure and series, and then in the runs' order.
+    # By job, measure and series, and then in the runs' order.
     points: list[TrendPoint]
+    # The runs that have mostly other ops than those before, or other ranks.
+    unlike_runs: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
         return f"<Trend of {plural(len(self.runs), 'run')}, with {plural(len(self.changes), 'change')}>"
@@ -95,71 +107,91 @@ class Trend:
         return sorted((point for point in self.points if point.is_change), key=lambda point: places[point.run])
 
     def describe(self) -> list[str]:
-        """The changes, and whether the latest run stands out. The mean is left out where the median says the same."""
-        changes = self.changes
-        medians = {(point.run, point.series) for point in changes if point.measure == "step_time"}
-        lines = [p.describe() for p in changes if p.measure != "mean_step_time" or (p.run, p.series) not in medians]
+        """The changes, and the odd runs at either end. The mean is left out where the median says the same."""
+        if not self.points:
+            return [
+                "These runs have no step time, bandwidth or peak memory, and `compare` has stored no SQNR for them."
+            ]
+        changes, by_job = self.changes, defaultdict(list)
+        measured = {point.run: point.job for point in self.points}
+        for run in filter(measured.__contains__, self.runs):
+            by_job[measured[run]].append(run)
+        lines = [point.describe() for point in _without_repeats(changes)]
         if not any(point.measure != "op_counts" for point in changes):
-            is_short = len(self.runs) < 6
-            lines.append("No level changed beyond the noise between runs." + " So few runs can show little." * is_short)
-        odd = (point for point in self.points if point.is_odd and point.run == self.runs[-1])
-        return lines + [f"{point.describe()} The next run will tell whether that lasts." for point in odd]
+            lines.append("No level changed beyond the noise between runs.")
+            if (count := max(map(len, by_job.values()))) < _ENOUGH_RUNS:
+                lines[-1] = f"No change of level can be shown in {plural(count, 'run')}. Use `diff` to compare two."
+        ends = {
+            own[0]: "It is the first run, so it may be odd, or the level changed with the second."
+            for own in by_job.values()
+        }
+        ends |= {own[-1]: "The next run will tell whether that lasts." for own in by_job.values()}
+        odd = _without_repeats([point for point in self.points if point.is_odd and point.run in ends])
+        lines += [f"{point.describe()} {ends[point.run]}" for point in odd]
+        if jobs := [job for job in by_job if job]:
+            lines.append(f"These runs are of {len(jobs)} jobs, which are followed apart: those of {listed(jobs)}.")
+        if self.unlike_runs:
+            lines.append(
+                f"Many ops, or the ranks, are different in {listed(self.unlike_runs)}. "
+                "If that is another job, choose one job's runs by a pattern or a tag."
+            )
+        return lines
+
+
+def _without_repeats(points: list[TrendPoint]) -> list[TrendPoint]:
+    medians = {(point.run, point.series) for point in points if point.measure == "step_time"}
+    return [point for point in points if point.measure != "mean_step_time" or (point.run, point.series) not in medians]
 
 
 def trend(database: Database, runs: Sequence[str], tags: Mapping[str, str], order_by: str | None) -> Trend:
     with database.current():
-        times = _in_order(database, runs, tags, order_by)
-        names, places = list(times), {run: place for place, run in enumerate(times)}
-        series: defaultdict[str, defaultdict[str | None, list[Row]]] = defaultdict(lambda: defaultdict(list))
+        ordered = _in_order(database, runs, tags, order_by)
+        about = {row["run"]: row | {"place": place} for place, row in enumerate(ordered)}
+        names, (jobs, unlike) = list(about), jobs_of(database, ordered)
+        series: defaultdict[tuple[str | None, str], dict[str | None, list[Row]]] = defaultdict(dict)
         rows = database.rows("FROM run_measures WHERE run IN (SELECT unnest(?::VARCHAR[]))", names, runs=names)
-        for row in sorted(rows, key=lambda row: places[row["run"]]):
-            series[row["measure"]][row["series"]].append(row | {"time": times[row["run"]]})
+        for row in sorted(rows, key=lambda row: about[row["run"]]["place"]):
+            # What a cut file lacks is not gone from the job.
+            if row["measure"] != "op_counts" or not about[row["run"]]["problems"]:
+                job = jobs.get(row["run"])
+                series[job, row["measure"]].setdefault(row["series"], []).append(row | {"job": job})
         points: list[TrendPoint] = []
-        for measure in MEASURES:
-            ranked = sorted(series[measure].values(), key=lambda own: (-len(own), -sum(row["samples"] for row in own)))
+        for job, measure in product(dict.fromkeys(job for job, _ in series), MEASURES):
+            ranked = sorted(series[job, measure].values(), key=lambda own: (-len(own), -sum(r["samples"] for r in own)))
             for own in ranked[:_MOST_SERIES]:
                 points += _counts(database, own) if measure == "op_counts" else _levels(database, own)
-    return Trend(names, points)
+    return Trend(names, points, unlike)
 
 
-def _in_order(
-    database: Database, patterns: Sequence[str], tags: Mapping[str, str], order_by: str | None
-) -> dict[str, datetime | None]:
+def _in_order(database: Database, patterns: Sequence[str], tags: Mapping[str, str], order_by: str | None) -> list[Row]:
     chosen = set(runs_matching(database.manifest.runs, patterns)) if patterns else database.manifest.runs.keys()
-    rows = [row for row in database.rows("SELECT run, time, tags FROM runs") if row["run"] in chosen]
-    if not (rows := [row for row in rows if tags.items() <= row["tags"].items()]):
+    if not (rows := [row for row in in_time_order(database, chosen) if tags.items() <= row["tags"].items()]):
         raise UsageError("No run has those tags." if tags else "The lake has no runs.")
-    if lacking := [row["run"] for row in rows if order_by and order_by not in row["tags"]]:
-        raise UsageError(f"'{lacking[0]}' has no tag '{order_by}' to order by. Tag it, or choose other runs.")
-    rows.sort(
-        key=lambda row: (_natural(row["tags"].get(order_by, "")), row["time"] or datetime.min, _natural(row["run"]))
-    )
-    return {row["run"]: row["time"] for row in rows}
-
-
-def _natural(text: str) -> list[object]:
-    """So that 9 comes before 10."""
-    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]{1,30})", text))]
+    return in_tag_order(rows, order_by) if order_by else rows
 
 
 def _point(row: Row, level: float) -> TrendPoint:
     unit = MEASURES[row["measure"]][1]
-    return TrendPoint(row["run"], row["time"], row["measure"], row["series"], row["value"], unit, level)
+    return TrendPoint(row["run"], row["time"], row["measure"], row["series"], row["value"], unit, level, job=row["job"])
 
 
 def _levels(database: Database, rows: list[Row]) -> Iterator[TrendPoint]:
     values = [row["value"] for row in rows]
     if rows[0]["measure"] == "output_sqnr":
-        starts, odd = changes_in([min(max(value, _DB_RANGE[0]), _DB_RANGE[1]) for value in values], _LEAST_NOISE_DB)
+        scaled, least = [min(max(value, _DB_RANGE[0]), _DB_RANGE[1]) for value in values], _LEAST_NOISE_DB
     else:
-        starts, odd = changes_in([math.log(value) for value in values], _LEAST_NOISE)
+        scaled, least = [math.log(value) for value in values], LEAST_NOISE
+    starts, odd = changes_in(scaled, least)
+    starts = list(is_gradual := with_drifts_joined(scaled, starts, odd))
     earlier: list[Row] = []
     for start, stop in pairwise([0, *starts, len(rows)]):
         own, level = rows[start:stop], median(values[start:stop])
         points = [replace(_point(row, level), is_odd=place in odd) for place, row in enumerate(own, start)]
         if earlier:
             cause = _cause(database, earlier, own) if start in starts[-_MOST_EXPLAINED:] else None
-            points[0] = replace(points[0], is_change=True, earlier_level=_level(earlier), cause=cause)
+            points[0] = replace(
+                points[0], is_change=True, earlier_level=_level(earlier), cause=cause, is_gradual=is_gradual[start]
+            )
         yield from points
         earlier = own
 
@@ -170,15 +202,17 @@ def _level(rows: Sequence[Row]) -> float:
 
 
 def _cause(database: Database, before: list[Row], after: list[Row]) -> str | None:
-    if not after[0]["measure"].endswith("step_time"):
-        op: str | None = after[0]["op"]
-        return op
     sides = before[-_RUNS_A_SIDE:], after[:_RUNS_A_SIDE]
-    base, new = (min(side, key=lambda row: abs(row["value"] - _level(side)))["run"] for side in sides)
+    usual = [min(side, key=lambda row: abs(row["value"] - _level(side))) for side in sides]
+    if not after[0]["measure"].endswith("step_time"):
+        is_mended = after[0]["measure"] == "output_sqnr" and _level(after) > _level(before)
+        op: str | None = usual[not is_mended]["op"]
+        return op
+    base, new = (row["run"] for row in usual)
     # Across ranks, or kinds of step, sums over a run mix a cause with the waiting that it causes.
-    if database.rows("FROM iteration_summary WHERE run = ? QUALIFY ranks > 1 OR count(*) OVER () > 1", new, runs=[new]):
-        main = diff(database, base, new).main_change
-        if not main or not main.op:
+    if database.rows(_IS_MIXED, new, runs=[new]):
+        main = main_change_of(database, base, new, after[0]["series"])
+        if not main or not main.op or (main.change_ns > 0) != (_level(after) > _level(before)):
             return None
         return shortened(main.op, 100) + ("" if main.rank is None else f" on rank {main.rank}")
     names = [[row["run"] for row in side] for side in sides]

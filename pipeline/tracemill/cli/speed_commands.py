@@ -110,9 +110,6 @@ def trend(
         return
     page = Page(output_format is PageFormat.MARKDOWN)
     page.title(f"Trend of {plural(len(result.runs), 'run')}")
-    if not result.points:
-        page.line("These runs have no step time, bandwidth, peak memory or output SQNR.")
-        return
     for line in result.describe():
         page.line(line)
     listed = {*result.runs[max(0, len(result.runs) - top) :], *(point.run for point in result.changes)}
@@ -120,12 +117,12 @@ def trend(
     cells: defaultdict[str, dict[str, object]] = defaultdict(dict)
     for point in (point for point in result.points if point.run in listed):
         column = f"{point.measure} ({point.series})" if series[point.measure] > 1 else point.measure
-        cells[point.run] |= {"time": point.time and f"{point.time:%Y-%m-%d %H:%M}"}
+        cells[point.run] |= {"job": point.job, "time": point.time and f"{point.time:%Y-%m-%d %H:%M}"}
         cells[point.run][column] = point.shown(point.value) + " <" * point.is_change + " ?" * point.is_odd
     blank = dict.fromkeys(column for own in cells.values() for column in own)
     page.rows([{"run": run} | blank | cells[run] for run in result.runs if run in cells])
-    if any(point.is_change or point.is_odd for point in result.points):
-        page.line("< is a change, and ? a lone odd run.")
+    if any(point.is_change or point.is_odd for point in result.points if point.run in listed):
+        page.line("In the table, < marks a change, and ? a lone odd run.")
 
 
 def _write_diff(page: "Page", result: "tracemill.Diff", gate: "tracemill.Gate | None", top: int, kernels: bool) -> None:
@@ -139,13 +136,16 @@ def _write_diff(page: "Page", result: "tracemill.Diff", gate: "tracemill.Gate | 
         page.line(line)
     for gap in result.gaps:
         page.line(f"Incomplete: {gap}.", "yellow")
+    for flaw in result.left_out:
+        page.line(f"Left out of the baseline: {flaw}.", "yellow")
     if result.main_change:
         page.line(result.main_change.describe())
     for line in (line for other in result.other_iterations[:_MOST_BATCHES] for line in other.describe(is_gated)):
         page.line(line)
     if recounts := result.recounts[:top]:
         more = len(result.recounts) - len(recounts)
-        page.line(f"Calls: {'; '.join(recounts)}{f'; and {more:,} more' * bool(more)}.")
+        since = f" since {result.baseline[-1]}" * bool(others)
+        page.line(f"Calls{since}: {'; '.join(recounts)}{f'; and {more:,} more' * bool(more)}.")
     if result.memory:
         page.line(result.memory.describe())
     if result.bandwidth:

@@ -92,9 +92,11 @@ class Page:
     def line(self, text: str, style: str = "") -> None:
         """One that starts with two spaces belongs to the one before."""
         if self.is_markdown:
-            print(f"{'  ' * text.startswith('  ')}- {markdown_text(text.strip())}")
+            # At the start of an item, these would open a heading, a quote or a list.
+            item = re.sub(r"^(\d+(?=[.)] )|(?=[-+#>]))", r"\1\\", markdown_text(text.strip()))
+            print(f"{'  ' * text.startswith('  ')}- {item}")
         else:
-            say(f"  {text}", style)
+            say(f"  {text}".replace("\n", " "), style)
 
     def rows(self, rows: Sequence[Mapping[str, object]]) -> None:
         if not self.is_markdown:

@@ -19,7 +19,7 @@ def trend_chart(trend: Trend) -> Chart | None:
     rows: list[Row] = []
     panels: list[Spec] = []
     recounts = {point.run: point.cause for point in trend.changes if point.measure == "op_counts"}
-    for (measure, series), group in groupby(trend.points, lambda point: (point.measure, point.series)):
+    for (job, measure, series), group in groupby(trend.points, lambda point: (point.job, point.measure, point.series)):
         points = [point for point in group if point.run in places]
         is_repeat = measure == "mean_step_time" and all(
             p.describe() not in trend.describe() for p in points if p.is_change
@@ -47,7 +47,8 @@ def trend_chart(trend: Trend) -> Chart | None:
             mark("point", {"x": x, "y": y, "tooltip": tooltips}, f"{where} && datum.is_change", color=RED, size=160),
             mark("text", {"x": x, "y": y, "text": text("label")}, f"{where} && datum.is_change", color=RED, dy=-14),
         )
-        panels.append(canvas(*layers, height=150) | ({"title": shortened(series, 80)} if series else {}))
+        heading = ", ".join(filter(None, (series, job and f"the job of {job}")))
+        panels.append(canvas(*layers, height=150) | ({"title": shortened(heading, 80)} if heading else {}))
         rows += own
     if not panels:
         return None
