@@ -25,9 +25,31 @@ channels AS (
     FROM entries
     GROUP BY ALL
 )
-SELECT * EXCLUDE (run, output_dtypes, started_ns, completed_ns, dur_ns, state, stack_id)
+SELECT * EXCLUDE (run, output_dtypes, started_ns, completed_ns, dur_ns, stack_id)
 FROM entries
 JOIN channels USING (source_id, file, group_name, channel)
 LEFT JOIN (SELECT source_id, stack_id, site FROM stg_flight_sites) USING (source_id, stack_id)
 WHERE seq = open_seq OR seq = last_seq
 ORDER BY record_id;
+
+-- For how many calls a rank had kept to its routine, in which each call follows one that it has followed before. This
+-- is run only to settle a tie.
+WITH turns AS (
+    SELECT
+        source_id, file, record_id, is_finished,
+        hash(group_name, collective, peer_index, input_dtypes, if(collective LIKE '%all%to%all%', '', input_sizes))
+            AS call,
+        lag(call) OVER (PARTITION BY source_id, file ORDER BY record_id) AS previous
+    FROM stg_flight_entries
+),
+heads AS (
+    SELECT source_id, file, coalesce(min(record_id) FILTER (NOT is_finished), max(record_id)) AS head
+    FROM turns
+    GROUP BY ALL
+    HAVING count(*) = max(record_id) - min(record_id) + 1
+)
+SELECT source_id, file, head - max(first_record) AS calls
+FROM (SELECT source_id, file, min(record_id) AS first_record FROM turns GROUP BY source_id, file, previous, call)
+JOIN heads USING (source_id, file)
+WHERE first_record <= head
+GROUP BY source_id, file, head;

@@ -14,8 +14,8 @@ told AS (
         CASE
             WHEN reason = 'never_arrived' THEN 'Look at what the host of a rank that never arrived was doing, in its '
                 || 'log or with py-spy: a branch that only it takes, data loading, a lock, or a receive with no send.'
-            WHEN reason = 'stuck' THEN 'Check the device of a rank that is stuck: look for a CUDA error in its log, '
-                || 'and for an Xid in dmesg.'
+            WHEN reason IN ('stuck', 'never_started') THEN 'Check the device of a rank that is stuck: look for a CUDA '
+                || 'error in its log, and for an Xid in dmesg.'
             WHEN reason IN ('other_call', 'disagreement', 'cycle') THEN 'Make every rank issue the same calls in the '
                 || 'same order, with the same sizes. Look for a branch that depends on the rank or on its data.'
             WHEN reason IN ('other_size', 'other_dtype') THEN 'Pass the same size and type on every rank.'
@@ -34,7 +34,9 @@ hangs AS (
         sum(ranks) FILTER (NOT is_cause)::BIGINT AS victims,
         any_value(claim) FILTER (is_cause IS NULL AND place = 1) AS suspects,
         string_agg(DISTINCT evidence, ' ' ORDER BY evidence) FILTER (is_cause AND place <= 2) AS evidence,
-        string_agg(DISTINCT remedy, ' ' ORDER BY remedy) AS remedy
+        string_agg(DISTINCT remedy, ' ' ORDER BY remedy) || if(
+            bool_and(reason IN ('never_arrived', 'never_started', 'stuck')) FILTER (is_cause),
+            ' If the job was still running when it was dumped, such a rank may only be slow.', '') AS remedy
     FROM told
     GROUP BY run, dump
 )

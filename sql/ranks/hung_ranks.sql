@@ -4,9 +4,9 @@
 -- run         The run's name.
 -- rank        The rank.
 -- is_cause    Whether the waits end at this rank. NULL for a rank without a file that may or may not be a cause.
--- reason      waiting, for a victim. For a cause: never_arrived; stuck, in a call that its peers finished; other_call,
---             other_size or other_dtype, than most of its group; disagreement, where no call has a majority; cycle;
---             no_file; broken_file; or old_file, which was written before the hang.
+-- reason      waiting, for a victim. For a cause: never_arrived; never_started, on its device; stuck, in a call that
+--             its peers finished; other_call, other_size or other_dtype, than its group; disagreement, where nothing
+--             shows which call is right; cycle; no_file; broken_file; or old_file, which was written before the hang.
 -- waits_for   The ranks that it waits for directly; at most the lowest 16.
 -- collective  The oldest call that it has not finished. For a rank that has none, the call that it holds up.
 -- group_name  That call's process group.

@@ -39,6 +39,18 @@ def ring(rank, batches):
     return dump(FOUR, batch(0, 1, *names, state="completed") + batch(3, 2, *names) * (batches - 1))
 
 
+def looped(step, rest, finished=0, groups=None, backend="nccl"):
+    """Three steps with a call in each group of `step`, and then those of `rest`, of which some finished."""
+    names, entries = step * 3 + rest, []
+    for n, group in enumerate(names):
+        state = "completed" if n < 9 + finished else "scheduled"
+        more = {"pg_id": (step.index(group) + 1) % 3, "profiling_name": f"{backend}:all_reduce"}
+        entries.append(entry(n, group, names[: n + 1].count(group), state=state, **more))
+    return dump(GRID if groups is None else groups, entries)
+
+
+GRID = {"0": range(4), "1": [0, 1], "2": [2, 3], "3": [0, 2], "4": [1, 3]}
+GLOO_STYLE = {"groups": {}, "backend": "gloo"}
 TRIANGLE = {"0": range(4), "1": [0, 1], "2": [1, 2], "3": [0, 2]}
 EIGHT, LARGE = {"0": range(8)}, {"0": range(4096), "1": range(8)}
 HELD = {"0": range(4), "1": [0, 1], "2": [2, 3]}
@@ -61,7 +73,40 @@ BUILT = {
         | {rank: waiting(5, name="broadcast") for rank in (1, 2)},
         {3: "never_arrived"},
     ),
-    "tie": ({0: waiting(5, PAIR), 1: waiting(5, PAIR, name="broadcast")}, dict.fromkeys((0, 1), "disagreement")),
+    "tie": ({0: waiting(0, PAIR), 1: waiting(0, PAIR, name="broadcast")}, dict.fromkeys((0, 1), "disagreement")),
+    "tie_after_a_routine": ({0: waiting(5, PAIR, size=4), 1: waiting(5, PAIR)}, {0: "other_size"}),
+    "skipped_in_a_subgroup": (
+        {0: looped("130", "1"), 1: looped("140", "40", 1), 2: looped("230", "23", 1), 3: looped("240", "240", 2)},
+        {1: "cycle"},
+    ),
+    # Rank 0 posted a receive and stopped. Rank 2 would send it after a call with rank 1, which waits for rank 0.
+    "stopped_with_a_receive_open": (
+        {0: dump(TRIANGLE, [entry(0, "3", 0, "recv 0<-1", p2p=1)]), 3: dump(TRIANGLE, [])}
+        | {rank: dump(TRIANGLE, [entry(0, str(rank), 1)]) for rank in (1, 2)},
+        {0: "never_arrived"},
+    ),
+    "device_stalled": (
+        {rank: waiting(5, state="scheduled" if rank == 2 else "started") for rank in range(4)},
+        {2: "never_started"},
+    ),
+    "one_device_is_early": ({rank: waiting(5, state="scheduled" if rank else "started") for rank in range(4)}, None),
+    "most_were_dumped_earlier": (
+        {rank: dump(FOUR, [*done(3), *(entry(n, "0", n + 1) for n in range(3, 6))]) for rank in range(3)}
+        | {3: waiting(5)},
+        None,
+    ),
+    "victim_killed_while_dumping": (
+        {0: dump(GRID, [entry(0, "1", 1)]), 1: b"", 2: dump(GRID, [entry(0, "2", 1)]), 3: dump(GRID, [])},
+        {3: "never_arrived"},
+    ),
+    "a_group_of_one": ({rank: looped(step, "", **GLOO_STYLE) for rank, step in enumerate(("001", "001", "002"))}, None),
+    "half_died": ({rank: gloo(6) for rank in (0, 2)}, dict.fromkeys((1, 3), "no_file")),
+    # The calls of ranks 1 and 2 with rank 3 failed, and gloo lists no members.
+    "highest_died": (
+        {0: looped("130", "13", 1, **GLOO_STYLE), 1: looped("140", "14", 2, **GLOO_STYLE)}
+        | {2: looped("230", "2", 1, **GLOO_STYLE)},
+        {3: "no_file"},
+    ),
     "cycle": (
         {rank: dump(TRIANGLE, [entry(0, str(rank + 1), 1)]) for rank in range(3)} | {3: waiting(0, TRIANGLE)},
         dict.fromkeys(range(3), "cycle"),
@@ -112,7 +157,9 @@ def lake(tmp_path_factory):
     write(runs / "restarts/first", BUILT["batch_lacks_a_rank"][0])
     write(runs / "restarts/second", BUILT["in_flight"][0])
     now = time.time_ns()
-    write(runs / "fresh", {0: waiting(5, PAIR, time_created_ns=now), 1: dump(PAIR, done(5))})
+    # The host is far ahead of its device, and made its last call just now.
+    ahead = [*done(5), entry(5, "0", 6, time_created_ns=now - 2 * 10**9), entry(6, "0", 7, time_created_ns=now)]
+    write(runs / "fresh", {0: dump(PAIR, ahead), 1: dump(PAIR, done(5))})
     os.utime(runs / "fresh/trace_0", ns=(now + 10**7, now + 10**7))
     tracemill.ingest(sorted(runs.iterdir()), folder / "lake")
     with tracemill.open(folder / "lake") as opened:

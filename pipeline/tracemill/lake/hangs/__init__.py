@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import duckdb
@@ -21,7 +22,10 @@ _SCHEMA = pa.schema(
 
 
 def rank_states(
-    files: duckdb.DuckDBPyRelation, groups: duckdb.DuckDBPyRelation, calls: duckdb.DuckDBPyRelation
+    files: duckdb.DuckDBPyRelation,
+    groups: duckdb.DuckDBPyRelation,
+    calls: duckdb.DuckDBPyRelation,
+    routines: duckdb.DuckDBPyRelation,
 ) -> Iterator[Any]:
     runs: defaultdict[str, dict[tuple[str, int], Dump]] = defaultdict(dict)
     by_file, least_wait_ns = {}, 0
@@ -37,11 +41,12 @@ def rank_states(
         listed[row["run"], row["series"]][row["group_name"]] = row["ranks"]
     for row in _rows(calls):
         by_file[row.pop("source_id"), row.pop("file")].calls.append(Call(**row))
+    routine_calls = cache(lambda: {by_file[row["source_id"], row["file"]]: row["calls"] for row in _rows(routines)})
     for run, dumps in runs.items():
         jobs = list(jobs_among(list(dumps.values())))
         for name, own in zip(job_names(jobs), jobs, strict=True):
             members = {group: ranks for path in {d.series for d in own} for group, ranks in listed[run, path].items()}
-            states = _states(Job(own, members), least_wait_ns)
+            states = _states(Job(own, members, routine_calls), least_wait_ns)
             yield pa.Table.from_pylist([{"run": run, "dump": name, **state} for state in states], _SCHEMA)
 
 

@@ -2,14 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 from typing import TypeVar
 
 from tracemill.display.units import plural
 from tracemill.lake.hangs.dumps import Job
-from tracemill.lake.hangs.waits import Fault, Wait, Waits
+from tracemill.lake.hangs.waits import Fault, Wait, Waits, departure
 
 Node = TypeVar("Node", bound=Hashable)
 
+# Each node of a cycle costs a pass over all the waits.
+_LONGEST_TRIED = 128
 _ONLY_SIGN = " The backend records a failed call as finished, so the lack of a file is the only sign."
 
 
@@ -48,16 +51,19 @@ class Diagnosis:
         for wait in sorted(self._open, key=lambda wait: any(rank in self.heads for rank in wait.late)):
             for rank in wait.late:
                 if rank not in self.heads and rank not in self.causes and rank not in outdated:
-                    calls = self._job.dumps[rank].calls
-                    last = f" Its last was {calls[-1]}." if calls else ""
-                    evidence = f"{_waiting(wait)}, and rank {rank} has no unfinished call.{last}"
-                    verb = "never answered" if wait.call.is_message else "never called"
-                    self.causes[rank] = Fault("never_arrived", wait.call, f"{verb} {wait.call}", evidence)
+                    self._blame_as_absent(rank, wait, "has no unfinished call")
         # A rank that was killed leaves the file of an earlier dump in place.
         for wait in self._open if self._has_timed_out and not self.causes else ():
             for rank in wait.late if outdated.issuperset(wait.late) else ():
                 what = f"left only a dump from before {wait.call}"
                 self.causes.setdefault(rank, Fault("old_file", wait.call, what, f"{_waiting(wait)}."))
+
+    def _blame_as_absent(self, rank: int, wait: Wait, state: str) -> None:
+        calls = self._job.dumps[rank].calls
+        last = f" Its last call was {calls[-1]}." if calls else ""
+        verb = "never answered" if wait.call.is_message else "never called"
+        evidence = f"{_waiting(wait)}, and rank {rank} {state}.{last}"
+        self.causes[rank] = Fault("never_arrived", wait.call, f"{verb} {wait.call}", evidence)
 
     def _blame_cycles(self) -> None:
         edges: dict[int | Wait, Sequence[int | Wait]] = {wait: wait.late for wait in self._open}
@@ -68,25 +74,48 @@ class Diagnosis:
             for rank in sorted(node for node in cycle if isinstance(node, int)):
                 sides[self.waits[rank]].append(rank)
             steps = [f"rank {ranks[0]} waits for rank {wait.late[0]} in {wait.call}" for wait, ranks in sides.items()]
-            evidence = f"The waits form a cycle: {'; '.join(steps[:4])}{'; and so on' if len(waits) > 4 else ''}."
-            # Between two calls, the fewer ranks have taken the wrong turn.
-            fewest = min(map(len, sides.values()))
-            for wait, ranks in sides.items():
-                if len(ranks) == fewest or len(sides) > 2:
-                    what = f"entered {wait.call}, which closes a cycle of waits"
-                    self.causes |= dict.fromkeys(ranks, Fault("cycle", wait.call, what, evidence))
+            evidence = f"This is a deadlock: {'; '.join(steps[:4])}{'; and so on' if len(waits) > 4 else ''}."
+            # One wrong turn makes all the cycles, so it lies on each of them. Usually the fewest ranks took it.
+            turns = [sides[wait] for wait in _on_every_cycle(edges, cycle) if isinstance(wait, Wait)] or [
+                *sides.values()
+            ]
+            fewest = min(map(len, turns))
+            ranks = {rank for side in turns if len(side) == fewest for rank in side}
+            if len(ranks) > fewest and (deviants := self._job.deviants(ranks)):
+                ranks, evidence = deviants, evidence + departure(deviants)
+            elif (
+                absent := {r: wait for wait in waits for r in wait.late if self._only_sent(r, wait)}
+            ) and absent.keys() < ranks:
+                for rank, wait in absent.items():
+                    self._blame_as_absent(rank, wait, "has only sends or receives unfinished")
+                continue
+            elif len(ranks) > fewest:
+                evidence += " Nothing shows which side is wrong."
+            holds_up = {rank: wait for wait in waits for rank in wait.late}
+            for rank in ranks:
+                what = f"entered {self.heads[rank]} while others wait in {holds_up[rank].call}"
+                self.causes[rank] = Fault("cycle", self.heads[rank], what, evidence)
+
+    def _only_sent(self, rank: int, wait: Wait) -> bool:
+        """A send or a receive does not block the host, so it is no reason to miss a collective."""
+        return not wait.call.is_message and all(
+            call.is_message for call in self._job.dumps[rank].unfinished or [wait.call]
+        )
 
     def _blame_missing(self) -> None:
         job = self._job
         are_few = len(job.missing) <= len(job.dumps)
-        # These may be waiting for a known cause, like their peers.
-        excused = {r for wait in self._open if not self.causes.keys().isdisjoint(wait.late) for r in wait.missing}
+        # These may be waiting for a known cause, like their peers. A launcher kills such ranks while they dump.
+        held = self._behind([wait for wait in self._open if not self.causes.keys().isdisjoint(wait.late)])
+        groups = [set(ranks) for name, ranks in job.listed.items() if len(ranks) < job.size]
+        excused = {r for wait in self._open if wait.late and not held.isdisjoint(wait.ranks) for r in wait.missing}
+        excused.update(*(ranks for ranks in groups if not ranks.isdisjoint(self.causes)))
         for wait in sorted(self._open, key=lambda wait: bool(wait.late)):
             for rank in wait.missing:
                 if rank in self.causes or rank in self.suspects:
                     continue
                 reason, left = ("broken_file", "an unreadable file") if rank in job.broken else ("no_file", "no file")
-                if not wait.late and (rank in job.broken or (are_few and rank not in excused)):
+                if not wait.late and rank not in excused and (are_few or rank in job.broken):
                     failed = _ONLY_SIGN if wait.call.is_finished else ""
                     evidence = f"Every other rank of that call made it.{failed}"
                     self.causes[rank] = Fault(
@@ -106,9 +135,10 @@ class Diagnosis:
             # Nobody waits in a group of one, so its other ranks are unknown.
             or (not job.knows_members(wait.call.group_name) and len(job.members(wait.call.group_name)) == 1)
         ]
-        if outdated := self._found.outdated:
-            # The job moved while it was dumped. It has hung since only if most ranks have come to rest behind a cause.
-            return len(self._behind(blocked) - self.causes.keys()) > len(outdated) + len(self.causes)
+        if (outdated := self._found.outdated) or self._found.stuck:
+            # The job may have moved while it was dumped. It hangs only if most ranks have come to rest behind a cause.
+            victims = len(self._behind(blocked) - self.causes.keys())
+            return victims >= len(outdated) + len(self.causes) + bool(outdated)
         return bool(blocked) or any(fault.reason == "cycle" for fault in self.causes.values())
 
     def _behind(self, blocked: list[Wait]) -> set[int]:
@@ -126,16 +156,35 @@ class Diagnosis:
 
     def _is_fresh(self, least_wait_ns: float) -> bool:
         """A dump does not say when it was taken. A file's time does, and copying only makes that later."""
-        for rank, call in self.heads.items():
-            written = self._job.dumps[rank].written_ns
-            if call.is_finished or not (written and call.created_ns) or abs(written - call.created_ns) >= least_wait_ns:
-                return False
-        return True
+        waiting = [self._job.dumps[rank] for rank in self.heads]
+        return not any(call.is_finished for call in self.heads.values()) and any(
+            dump.written_ns and abs(dump.written_ns - (dump.calls[-1].created_ns or 0)) < least_wait_ns
+            for dump in waiting
+        )
 
 
 def _waiting(wait: Wait) -> str:
     count = len(wait.ranks)
     return f"Rank {wait.ranks[0]} waits in it" if count == 1 else f"{plural(count, 'rank')} wait in it"
+
+
+def _on_every_cycle(edges: Mapping[Node, Sequence[Node]], component: list[Node]) -> list[Node]:
+    """The nodes without which a closed component has no cycle. Only those of one cycle need to be tried."""
+    path: dict[Node, int] = {}
+    node = component[0]
+    while node not in path:
+        path[node] = len(path)
+        node = edges[node][0]
+    cycle = list(path)[path[node] :]
+    return [node for node in cycle if len(cycle) <= _LONGEST_TRIED and _is_acyclic(edges, set(component) - {node})]
+
+
+def _is_acyclic(edges: Mapping[Node, Sequence[Node]], nodes: set[Node]) -> bool:
+    try:
+        TopologicalSorter({node: edges[node] for node in nodes}).prepare()
+    except CycleError:
+        return False
+    return True
 
 
 def _closed_cycles(edges: Mapping[Node, Sequence[Node]]) -> Iterator[list[Node]]:

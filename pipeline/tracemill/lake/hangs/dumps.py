@@ -4,10 +4,10 @@ import json
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import takewhile
+from itertools import chain, takewhile
 
 WORLD = "0"
 # Some ranks can finish these before all have arrived.
@@ -18,7 +18,7 @@ _UNEVEN = re.compile(r"_?(?:all_?to_?all|gather|scatter|sparse)|.*barrier")
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Call:
-    """A row of the last query of `_rank_states`."""
+    """A row of the third query of `_rank_states`."""
 
     record_id: int
     pg_id: int | None
@@ -36,6 +36,7 @@ class Call:
     has_batches: bool
     is_finished: bool
     has_timed_out: bool
+    state: str
     input_sizes: str
     output_sizes: str
     input_dtypes: str
@@ -133,17 +134,42 @@ class Dump:
 
 
 class Job:
-    def __init__(self, dumps: Sequence[Dump], listed: dict[str, list[int]]) -> None:
+    def __init__(
+        self, dumps: Sequence[Dump], listed: dict[str, list[int]], routine_calls: Callable[[], dict[Dump, int]]
+    ) -> None:
         self.dumps = {dump.rank: dump for dump in dumps if dump.is_readable}
         self.broken = {dump.rank for dump in dumps} - self.dumps.keys()
-        self.listed = listed
+        self.listed, self._routine_calls = listed, routine_calls
         self._seen: defaultdict[str, list[int]] = defaultdict(list)
         for rank, dump in sorted(self.dumps.items()):
             for group in dump.groups:
                 self._seen[group].append(rank)
         self.size = 1 + max([*self.dumps, *self.broken, *map(max, listed.values())])
-        self.missing = [rank for rank in range(self.size) if rank not in self.dumps]
         self.progress = {group: self._progress(group) for group in list(self._seen)}
+        self.size += len(self.dumps) == self.size and self._has_lost_partner()
+        self.missing = [rank for rank in range(self.size) if rank not in self.dumps]
+
+    def _has_lost_partner(self) -> bool:
+        """Whether a rank ended alone in an unlisted group, though its siblings have several ranks."""
+        lasts = [dump.calls[-1] for dump in self.dumps.values() if dump.calls]
+        shared = {c.pg_id for dump in self.dumps.values() for c in dump.calls if len(self._seen[c.group_name]) > 1}
+        # A job that is at rest may well have a group of one.
+        if WORLD in self.listed or all(len(set(chain(*group.values()))) == 1 for group in self.progress.values()):
+            return False
+        return any(
+            not self.knows_members(call.group_name)
+            and len(self._seen[call.group_name]) == 1
+            and call.seq > 1
+            and call.pg_id in shared
+            for call in lasts
+        )
+
+    def deviants(self, ranks: Collection[int]) -> set[int]:
+        """Those that broke their own routine of calls much more recently than another of these ranks."""
+        known = self._routine_calls()
+        calls = {rank: known[self.dumps[rank]] for rank in ranks if self.dumps[rank] in known}
+        longest = max(calls.values(), default=0)
+        return {rank for rank, count in calls.items() if 2 * (count + 1) < longest}
 
     def knows_members(self, group: str) -> bool:
         return group == WORLD or group in self.listed

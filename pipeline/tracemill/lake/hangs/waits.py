@@ -8,6 +8,10 @@ from tracemill.display.units import plural
 from tracemill.lake.hangs.dumps import Call, Dump, Job
 
 
+def departure(ranks: set[int]) -> str:
+    return f" Of these, rank {min(ranks)} had just departed from its usual order or size of calls."
+
+
 @dataclass(frozen=True)
 class Fault:
     reason: str
@@ -92,7 +96,7 @@ class Waits:
         for rank, dump in job.dumps.items():
             if dump.calls and rank not in self.heads and (last := dump.calls[-1]).hides_failure and not last.is_message:
                 lasts[last.group_name, last.seq].append(rank)
-        few_missing = len(job.missing) < max(len(job.dumps), 2)
+        few_missing = len(job.missing) <= len(job.dumps)
         for (group, seq), ranks in lasts.items():
             progress = job.progress[group]
             if any(issued > seq for issued, _ in progress.values()):
@@ -124,22 +128,39 @@ class Waits:
         call = self.heads[ranks[0]]
         group, seq, progress = call.group_name, call.seq, self._job.progress[call.group_name]
         variants = self._variants(group, seq)
-        wait = Wait(variants[0][0][1][0], ranks)
         odd = self._blame_as_odd(variants) if len(variants) > 1 else set()
+        wait = Wait(next((each for each in variants if each[0][0] not in odd), variants[0])[0][1][0], ranks)
         here = set(ranks)
         for rank, (issued, finished) in sorted(progress.items()):
             if rank in odd or issued < seq or (finished < seq and (rank not in here or rank in self.stuck)):
                 wait.late.append(rank)
+        if not wait.late and all(finished < seq for _, finished in progress.values()):
+            self._blame_as_unstarted(wait)
         if call.hides_failure or not any(finished >= seq for _, finished in progress.values()) or not wait.late:
             wait.missing = self._missing_from(group)
         return wait
 
+    def _blame_as_unstarted(self, wait: Wait) -> None:
+        """With timing enabled, a call shows whether the device has reached it."""
+        batches = {rank: self._job.dumps[rank].groups[wait.call.group_name] for rank in wait.ranks}
+        idle = [rank for rank, calls in batches.items() if all(call.state != "started" for call in calls)]
+        if 2 * len(idle) <= len(wait.ranks):
+            evidence = f"Every rank issued that call, and it began on the device of {len(wait.ranks) - len(idle):,}."
+            for rank in idle:
+                self.stuck[rank] = Fault("never_started", self.heads[rank], f"never started {wait.call}", evidence)
+            wait.late += idle
+
     def _blame_as_odd(self, variants: list[list[tuple[int, list[Call]]]]) -> set[int]:
+        is_tie, reason = len(variants[0]) == len(variants[1]), ""
+        if is_tie and (deviants := self._job.deviants([rank for variant in variants for rank, _ in variant])):
+            steady = [variant for variant in variants if deviants.isdisjoint(rank for rank, _ in variant)]
+            if len(steady) == 1:
+                variants = steady + [variant for variant in variants if variant is not steady[0]]
+                is_tie, reason = False, departure(deviants)
         usual = variants[0][0][1]
         place = f"call {usual[0].seq} of group {usual[0].group_name}"
         counts = [f"{_described(each[0][1])} on {plural(len(each), 'rank')}" for each in variants[:3]]
-        evidence = f"C{place[1:]} is {', and '.join(counts)}."
-        is_tie = len(variants[0]) == len(variants[1])
+        evidence = f"C{place[1:]} is {', and '.join(counts)}.{reason}"
         faults: dict[int, Fault] = {}
         for variant in variants if is_tie else variants[1:]:
             batch = variant[0][1]
