@@ -49,15 +49,24 @@ class Allocator:
     def fail(self, size, line, free):
         self.record("oom", size, device_free=free, frames=frames(line))
 
+    def backward(self):
+        address = self.alloc(4, 14)
+        calls = [
+            {"filename": "/env/site-packages/torch/autograd/__init__.py", "line": 1, "name": n}
+            for n in ("_make_grads", "backward")
+        ]
+        self.events[-1]["frames"][2:2] = calls
+        self.free(address)
+
     def end_step(self, name="Optimizer.step#Adam.step"):
         self.annotations.append({"stage": "END", "name": name, "device": 0, "time_us": self.now_us})
 
-    def snapshot(self, first=0, pool=(0, 0)):
+    def snapshot(self, first=0, pool=(0, 0), *, is_expandable=False):
         segments = [
             _segment(address, size, "active_allocated", frames(line) if line else [], (0, 0))
             for address, (size, line) in self.live.items()
         ]
-        segments.append(_segment(0, self.reserved - self.used, "inactive", [], pool))
+        segments.append(_segment(0, self.reserved - self.used, "inactive", [], pool) | {"is_expandable": is_expandable})
         return {"segments": segments, "device_traces": [self.events[first:]], "external_annotations": self.annotations}
 
     def dump(self, path, protocol=4, **options):

@@ -3,6 +3,7 @@
 WITH totals AS (
     SELECT
         events.source_id, device, steps.end_ns, arg_max(allocated_bytes, position) AS end_bytes,
+        if(bool_or(is_backward), 'backward pass', 'step') AS unit,
         end_bytes - lag(end_bytes) OVER (PARTITION BY events.source_id, device ORDER BY steps.end_ns) AS rise_bytes
     FROM _allocations AS events
     ASOF JOIN _memory_steps AS steps ON steps.source_id = events.source_id AND ts_ns <= steps.end_ns
@@ -12,7 +13,7 @@ WITH totals AS (
 ),
 rises AS (
     SELECT
-        source_id, device, count(*) AS steps, median(totals.rise_bytes) AS rise_bytes,
+        source_id, device, count(*) AS steps, any_value(unit) AS unit, median(totals.rise_bytes) AS rise_bytes,
         arg_min(end_bytes, end_ns) AS from_bytes, arg_max(end_bytes, end_ns) AS to_bytes
     FROM totals
     GROUP BY ALL
@@ -55,10 +56,10 @@ leaks AS (
 )
 SELECT
     run, 1 AS effect,
-    concat('Memory on ', device, ' of rank ' || rank, ' grows by ', shown_size(rise_bytes), ' per step',
+    concat('Memory on ', device, ' of rank ' || rank, ' grows by ', shown_size(rise_bytes), ' per ', unit,
         if(keeper = '(no stack)', '', ': what ' || keeper || ' allocates is kept'), '.') AS finding,
-    printf('It rose from %s after the first step to %s, %d steps later. Kept in each step: %s.',
-        shown_size(from_bytes), shown_size(to_bytes), steps - 1, array_to_string(largest, ', ')) AS evidence,
+    printf('It rose from %s at the first %s to %s at the last, %d later. Kept each time: %s.',
+        shown_size(from_bytes), unit, shown_size(to_bytes), steps - 1, array_to_string(largest, ', ')) AS evidence,
     'Find the list, cache or running sum that refers to these tensors. Keep .item() or a small summary instead, and '
         || 'detach what must stay, so that its graph is released.' AS remedy,
     culprit_op

@@ -18,7 +18,7 @@ WITH histories AS (
             AS peak_position,
         max(position) AS end_position, max(position) FILTER (kind = 'oom') AS oom_position,
         count(*) FILTER (kind = 'oom') AS failures, max(position) FILTER (change_bytes > 0) AS last_granted_position,
-        coalesce(max(pooled_bytes), 0) AS pooled_bytes,
+        coalesce(max(pooled_bytes), 0) AS pooled_bytes, coalesce(bool_or(is_expandable), false) AS is_expandable,
         peak_reserved_bytes - arg_min(reserved_bytes, position) AS reserve_growth_bytes
     FROM _allocations
     GROUP BY run, source_id, rank, device

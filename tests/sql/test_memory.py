@@ -49,6 +49,21 @@ def training(leak):
         yield job
 
 
+def unmarked(leak):
+    """Six layers keep an activation each until the backward pass, and Adam's state comes after the first."""
+    job = Allocator()
+    for number in range(8):
+        activations = [job.alloc(10 * MB, 10) for _ in range(6)]
+        if leak:
+            job.alloc(leak, 12)
+        job.backward()
+        for block in activations:
+            job.free(block)
+        for _ in range(6 * (number == 0)):
+            job.alloc(20 * MB, 13)
+    return job
+
+
 def failure(reserved, free):
     job = Allocator(reserved)
     blocks = [job.alloc(600 * MB, 20), job.alloc(100 * MB, 21)]
@@ -76,6 +91,12 @@ def lake(tmp_path_factory):
         job.dump(dumps / f"whole/rank_3/step_{number}/s.pickle", first=2)
         job.dump(dumps / f"ring/rank_3/step_{number}/s.pickle", first=max(2, len(job.events) - 20))
     failure(1000 * MB, 5 * MB).dump(dumps / "fragmented/s.pickle")
+    failure(1000 * MB, 5 * MB).dump(dumps / "expandable/s.pickle", is_expandable=True)
+    failure(1000 * MB, 5 * MB).dump(dumps / "pooled/s.pickle", pool=(0, 1))
+    (job := Allocator()).fail(200 * MB, 22, 100 * MB)
+    job.dump(dumps / "at_once/s.pickle")
+    unmarked(0).dump(dumps / "unmarked/s.pickle")
+    unmarked(8 * MB).dump(dumps / "unmarked_leak/s.pickle")
     failure(720 * MB, 5 * MB).dump(dumps / "full/s.pickle")
     failure(720 * MB, 900 * MB).dump(dumps / "capped/s.pickle")
     job = Allocator(5000 * MB)
@@ -98,6 +119,8 @@ def lake(tmp_path_factory):
         events += [span("torch/nn/linear.py(9): forward", at + 2, 50, "python_function")]
         events += [span("aten::mm", at + 10, 20), span("aten::empty", at + 11, 5)]
         events.append(traced(at + 12, 2 * MB, 30 * MB + 2 * MB * (number + 1), number + 1))
+    updates = [span("Optimizer.step#Adam.step", 100 * number + 80, 5, "user_annotation") for number in range(4)]
+    write_trace(dumps / "unmarked_trace/t.json", [e for e in events if "ProfilerStep" not in e["name"]] + updates)
     events += [span("aten::cat", 500, 10), traced(505, 40 * MB, 38 * MB, name="[OutOfMemory]")]
     write_trace(dumps / "trace/t.json", events)
 
@@ -144,8 +167,10 @@ def test_totals_lifetimes_and_holders_agree_with_the_allocators_own_accounts(lak
 def test_only_the_faulty_runs_have_findings_and_failures_come_first(lake):
     found = rows(lake, "SELECT run, kind FROM findings WHERE kind SIMILAR TO '.*(memory|reserve).*'")
 
-    assert found[:4] == [(run, "out_of_memory") for run in ("capped", "fragmented", "full", "trace")]
-    assert set(found[4:]) == {(run, "memory_growth") for run in ("leak", "trace", "whole")} | {
+    failed = "at_once", "capped", "expandable", "fragmented", "full", "pooled", "trace"
+    leaking = "leak", "trace", "whole", "unmarked_leak", "unmarked_trace"
+    assert found[:7] == [(run, "out_of_memory") for run in failed]
+    assert set(found[7:]) == {(run, "memory_growth") for run in leaking} | {
         ("packed", "unused_reserve"),
         ("reserve", "unused_reserve"),
     }
@@ -159,6 +184,10 @@ def test_a_failure_is_judged_at_its_event(lake):
     assert "was full" in found["full"].evidence
     assert "600 MB by train.py:20, 100 MB by train.py:21" in found["full"].evidence
     assert "is fragmentation" in found["fragmented"].evidence
+    assert "expandable_segments:True" in found["fragmented"].remedy
+    assert "already on" in found["expandable"].remedy
+    assert "private pools" in found["pooled"].evidence and "fragmentation" not in found["pooled"].evidence
+    assert "even with every tensor released" in found["at_once"].evidence
     assert "limit" in found["capped"].evidence
     assert "30 MB (older than the history), 8 MB by aten::mm at job.py:7" in found["trace"].evidence
 
@@ -169,6 +198,8 @@ def test_a_leak_is_named_with_its_rate(lake):
     # 8 MB leak, and the output gets 1 MB longer.
     assert "by 9 MB per step: what aten::mm at train.py:12" in claims["leak"]
     assert "by 2 MB per step: what aten::mm at job.py:7" in claims["trace"]
+    assert claims["unmarked_trace"] == claims["trace"]
+    assert "by 8 MB per backward pass: what aten::mm at train.py:12" in claims["unmarked_leak"]
 
 
 @pytest.mark.parametrize("run", ["whole", "ring"])

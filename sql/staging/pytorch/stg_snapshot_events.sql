@@ -19,9 +19,12 @@ WITH history AS (
 starts AS (
     SELECT
         source_id, device, first_ns, coalesce(held, 0) - coalesce(changed, 0) AS start_bytes,
-        coalesce(reserved, 0) - coalesce(grown, 0) AS start_reserved_bytes, pooled::BIGINT AS pooled_bytes
+        coalesce(reserved, 0) - coalesce(grown, 0) AS start_reserved_bytes, pooled::BIGINT AS pooled_bytes,
+        is_expandable
     FROM (
-        SELECT source_id, device, sum(held_bytes) AS held, sum(reserved_bytes) AS reserved, sum(pooled_bytes) AS pooled
+        SELECT
+            source_id, device, sum(held_bytes) AS held, sum(reserved_bytes) AS reserved, sum(pooled_bytes) AS pooled,
+            bool_or(is_expandable) AS is_expandable
         FROM stg_snapshot_blocks GROUP BY ALL
     )
     FULL JOIN (
@@ -30,7 +33,7 @@ starts AS (
     ) USING (source_id, device)
 )
 SELECT
-    events.* EXCLUDE (reserve_bytes), pooled_bytes,
+    events.* EXCLUDE (reserve_bytes), pooled_bytes, is_expandable,
     try_cast(start_bytes + sum(change_bytes) OVER so_far AS BIGINT) AS allocated_bytes,
     try_cast(start_reserved_bytes + sum(reserve_bytes) OVER so_far AS BIGINT) AS reserved_bytes
 FROM (

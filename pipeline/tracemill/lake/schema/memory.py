@@ -26,6 +26,7 @@ MEMORY_BLOCKS = Table(
         "segment": "BIGINT",
         "segment_bytes": "BIGINT",
         "is_private_pool": "BOOLEAN",
+        "is_expandable": "BOOLEAN",
         "address": "BIGINT",
         "size_bytes": "BIGINT",
         "requested_bytes": "BIGINT",

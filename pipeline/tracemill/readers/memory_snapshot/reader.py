@@ -63,6 +63,7 @@ class _Segment(msgspec.Struct):
     blocks: Any
     device: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
     segment_pool_id: tuple[int, int] = (0, 0)
+    is_expandable: bool = False
 
 
 class _Annotation(msgspec.Struct):
@@ -114,7 +115,7 @@ class _Tables:
 
     def add_segment(self, number: int, segment: _Segment) -> None:
         shared = {"device": segment.device, "segment": number, "segment_bytes": segment.total_size}
-        shared["is_private_pool"] = any(segment.segment_pool_id)
+        shared |= {"is_private_pool": any(segment.segment_pool_id), "is_expandable": segment.is_expandable}
         # Older files give no block its address.
         address = segment.address
         for block in self.each(segment.blocks, _Block, f"the blocks of segment {number}"):
