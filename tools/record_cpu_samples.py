@@ -14,7 +14,7 @@ NIGHTS, FIRST_SLOW_NIGHT, STEPS = 10, 7, 6
 
 def record(path, after_forward, **options):
     torch.manual_seed(0)
-    model = torch.nn.Sequential(torch.nn.Linear(256, 1024), torch.nn.GELU(), torch.nn.Linear(1024, 256))
+    model = torch.nn.Sequential(torch.nn.Linear(256, 256), torch.nn.GELU(), torch.nn.Linear(256, 256))
     optimizer, batch = torch.optim.SGD(model.parameters(), lr=0.01), torch.randn(1024, 256)
     steps = schedule(wait=0, warmup=3, active=STEPS, repeat=1)
     with profile(activities=[ProfilerActivity.CPU], schedule=steps, record_shapes=True, **options) as profiler:
