@@ -36,7 +36,7 @@ def graph_text():
                 types = {column: kind for column, kind, *_ in connection.sql(f"DESCRIBE {statement.query}").fetchall()}
         except duckdb.Error as error:
             raise SystemExit(f"{name}: {error}") from None
-        types = dict(re.findall(r"(\w+) (\w+)", models[name].settings.get("columns", ""))) or types
+        types = dict(re.findall(r"(\w+) (\w+(?:\[\])?)", models[name].settings.get("columns", ""))) or types
         connection.execute(empty_view(name, types))
         lines.append(f"{json.dumps(name)}: {json.dumps([reads[name], types], separators=(',', ':'))}")
     return "{\n" + ",\n".join(lines) + "\n}\n"

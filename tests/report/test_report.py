@@ -22,6 +22,8 @@ CHARTS = [
     ("bandwidth", "gloo_2rank"),
     ("stragglers", "gloo_2rank"),
     ("ops", "synthetic_nccl_4rank"),
+    ("serving", "synthetic_serving"),
+    ("memory", "cpu_leak"),
     ("npu_cycles", "synthetic_optrace"),
     ("npu_traffic", "synthetic_optrace"),
     ("statistics", "stats_diverging"),

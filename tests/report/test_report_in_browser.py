@@ -44,7 +44,7 @@ def test_every_kind_of_chart_is_drawn_with_tooltips_and_sql(tmp_path, visit):
         tab = visit(lake.report())
 
     figures = tab.locator("figure").all()
-    assert len({figure.get_attribute("data-chart") for figure in figures}) == 17
+    assert len({figure.get_attribute("data-chart") for figure in figures}) == 19
     for figure in tab.locator("[open] figure").all():
         assert figure.locator(".role-mark path").count()
         assert "SELECT" in figure.text_content() or figure.get_attribute("data-chart") == "inspect"

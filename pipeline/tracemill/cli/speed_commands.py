@@ -66,8 +66,8 @@ def diff(
 
     if len(runs) < 2:
         raise UsageError("Give the baseline's runs, and then the new run.")
-    known = tracemill.run_names(lake)
-    with tracemill.open(lake, runs=runs if set(runs) <= set(known) else None, memory_limit=memory_limit) as opened:
+    has_pattern = any("*" in run for run in runs)
+    with tracemill.open(lake, runs=None if has_pattern else runs, memory_limit=memory_limit) as opened:
         result = opened.diff(runs[:-1], runs[-1], last=last)
     limits = max_slowdown, max_memory_growth, max_bandwidth_drop
     gate = result.gate(*limits) if limits != (None, None, None) else None

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import IO
 
 from rich import box
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -50,9 +50,8 @@ def say(text: str = "", style: str = "", file: IO[str] | None = None, *, label: 
 
 def say_on_one_line(text: str, tail: str = "") -> None:
     """Cut the text to fit, and never its tail."""
-    line = Text(plain(text.replace("\n", " ")))
-    line.truncate(max(console().width - cell_len(tail), _NARROWEST_TEXT), overflow="ellipsis")
-    say(line.plain + tail)
+    line, room = plain(text.replace("\n", " ")), max(console().width - cell_len(tail), _NARROWEST_TEXT)
+    say((line if cell_len(line) <= room else set_cell_size(line, room - 1) + "…") + tail)
 
 
 def tell(text: str, style: str = "") -> None:

@@ -34,7 +34,7 @@ _MOST_PARTS = 80
 _Chain = list[StoredTensor]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Link:
     reference: StoredTensor
     target: StoredTensor

@@ -3,14 +3,17 @@
 import re
 from dataclasses import dataclass
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from tracemill.errors import BadInputError
 from tracemill.readers.format import Source
-from tracemill.readers.sink import Sink
 from tracemill.storage.causes import cause_of
 from tracemill.storage.files import InputFile
+
+if TYPE_CHECKING:
+    from tracemill.readers.sink import Sink
 
 ORDER_FILE = "layer_output_name_order.json"
 
@@ -44,7 +47,7 @@ def is_order_file(file: InputFile) -> bool:
     return file.path.name.lower() == ORDER_FILE
 
 
-def layer_order(source: Source, names: set[str], sink: Sink) -> dict[str, int]:
+def layer_order(source: Source, names: set[str], sink: "Sink") -> dict[str, int]:
     """Number the layers from 1, as far as the order file lists them."""
     if not source.side_files:
         sink.warn("no_layer_order", f"{ORDER_FILE} is not beside the folder `outputs`, so the layers have no order")
