@@ -1,5 +1,5 @@
 -- The largest holders on each run's fullest device, when it ran out of memory, or else at its peak or its end.
-SELECT run, site, nullif(op, site) AS op, moment, device, rank, blocks, size_bytes, share
+SELECT run, site, size_bytes, share, nullif(op, site) AS op, blocks, moment, device, rank
 FROM (SELECT *, sum(size_bytes) OVER (PARTITION BY source_id, device, moment) AS total_bytes FROM memory_holders
     WHERE run IN $1)
 QUALIFY row_number() OVER (PARTITION BY source_id, device, moment ORDER BY size_bytes DESC, site) <= least($2, 30)

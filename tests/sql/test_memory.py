@@ -250,3 +250,17 @@ def test_the_summary_diff_and_report_show_memory_and_no_path(lake, tmp_path):
     page = lake.report(tmp_path / "report.html", runs=["leak", "full"]).read_text("utf-8")
     assert "train.py:12" in page
     assert "/secret" not in page
+
+
+def test_inductors_files_are_not_the_users_and_memory_that_hardly_changes_gets_no_chart(dumps, load):
+    job = Allocator()
+    job.alloc(1000 * MB, None)
+    first = len(job.events)
+    address = job.alloc(MB, 7)
+    job.events[-1]["frames"].insert(2, {"filename": f"/cache/ys/cys{'3k' * 24}l.py", "line": 232, "name": "call"})
+    job.free(address)
+
+    lake = load(job.dump(dumps / "flat.pickle", first=first))
+
+    assert rows(lake, "SELECT site FROM memory_allocations WHERE is_released") == [("train.py:7",)]
+    assert 'data-chart="memory"' not in lake.report().read_text("utf-8")

@@ -61,6 +61,12 @@ class ServedBatch:
     padding_share: float | None
     time_share: float | None
 
+    @property
+    def kind(self) -> str:
+        """The marker and the size, such as "decode, 32 requests"."""
+        count, noun = (self.requests, "request") if self.marker == "decode" else (self.tokens, "token")
+        return self.marker + (f", {plural(count, noun)}" if count else "")
+
 
 @dataclass(frozen=True)
 class CollectiveTime:

@@ -66,7 +66,10 @@ def print_headlines(summaries: Sequence[RunSummary], verdicts: Sequence[Verdict]
 
 def _figures(summary: RunSummary) -> Iterator[str]:
     timed = next((time for time in summary.iterations if time.iteration_ns is not None), None)
-    if timed and timed.iteration_ns is not None:
+    batch = max(summary.serving, key=lambda each: each.time_share or 0, default=None)
+    if batch and batch.step_ns is not None:
+        yield f"{duration(batch.step_ns)} per step ({batch.kind})"
+    elif timed and timed.iteration_ns is not None:
         yield f"{duration(timed.iteration_ns)} per step" + (f" ({timed.kind})" if len(summary.iterations) > 1 else "")
     elif summary.npu_inferences and (cycles := summary.npu_inferences[0].timeline_cycles):
         yield f"{plural(cycles, 'cycle')} per inference"

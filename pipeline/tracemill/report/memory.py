@@ -21,7 +21,8 @@ from tracemill.report.drawing import (
     text,
 )
 
-_GROUPS = {"(older than the history)": GREY, "(unknown)": GREY, "(other sites)": "#6e7781"}
+OLDER = "(older than the history)"
+_GROUPS = {OLDER: GREY, "(unknown)": GREY, "(other sites)": "#6e7781"}
 _COLOURS = (BLUE, ORANGE, GREEN, PURPLE, SKY, "#8c564b", "#e6d84a")
 
 

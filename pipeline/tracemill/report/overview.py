@@ -63,7 +63,12 @@ def _linked(finding: Finding, places: dict[str, tuple[str, str]]) -> Linked:
 
 
 def _of_time(summary: RunSummary) -> Iterator[Headline]:
-    times = sorted(summary.iterations, key=lambda time: -(time.mean_ns or 0) * time.iterations)
+    for batch in sorted(summary.serving, key=lambda each: -(each.time_share or 0))[:2]:
+        if batch.step_ns is not None:
+            yield Headline(duration(batch.step_ns), f"per step ({batch.kind})")
+        if batch.tokens_per_s:
+            yield Headline(figure(batch.tokens_per_s), f"tokens per second ({batch.kind})")
+    times = [] if summary.serving else sorted(summary.iterations, key=lambda t: -(t.mean_ns or 0) * t.iterations)
     for time in times[:_MOST_KINDS]:
         if time.iteration_ns is not None and time.mean_ns is not None:
             kind = f" ({shortened(time.kind, 40)})" if len(times) > 1 or time.batch else ""
@@ -71,8 +76,6 @@ def _of_time(summary: RunSummary) -> Iterator[Headline]:
             yield Headline(duration(time.iteration_ns), ("one step" if time.iterations == 1 else label) + kind)
             if abs(time.mean_ns - time.iteration_ns) > 0.05 * time.iteration_ns:
                 yield Headline(duration(time.mean_ns), f"mean step{kind}")
-    if (batch := max(summary.serving, key=lambda each: each.time_share or 0, default=None)) and batch.tokens_per_s:
-        yield Headline(figure(batch.tokens_per_s), f"tokens per second ({batch.marker}, {batch.requests:,} requests)")
     for collective in summary.collectives[:1]:
         # A small message measures latency.
         if collective.busbw_p50_gb_s and collective.size_bytes and collective.size_bytes >= 1e6:

@@ -19,6 +19,7 @@ from tracemill.report.changes import diff_chart
 from tracemill.report.chart import Chart
 from tracemill.report.charts import COMPARISON_CHARTS, RUN_CHARTS, make_charts
 from tracemill.report.inspection import inspection_chart
+from tracemill.report.memory import OLDER
 from tracemill.report.tables import Table
 from tracemill.report.trend import trend_chart
 
@@ -122,6 +123,10 @@ def _says_something(chart: Chart, beside: list[Chart], findings: list[str]) -> b
             return any(row["peak_tflop_s"] and row["peak_gb_s"] for row in chart.rows)
         case "bandwidth" | "serving":
             return len(chart.rows) > 1
+        case "memory":
+            held = [row["size_bytes"] for row in chart.rows if row["holder"] != OLDER]
+            is_flat = max(held, default=0) < 0.01 * max(row["size_bytes"] for row in chart.rows)
+            return not is_flat or any("memory" in SHOWN_BY.get(kind, ()) for kind in findings)
         case "stragglers":
             return any(row["is_straggler"] for row in chart.rows) or "uneven_ranks" in findings
         case "ops":

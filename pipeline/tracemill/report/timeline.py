@@ -102,8 +102,10 @@ def _panel(colour: Spec, lanes: list[str | None], length: float, unit: Unit) -> 
     bars["params"] = [{"name": "zoom", "select": zoom, "bind": "scales"}]
     below = _BAR_HEIGHT / 2 + 2.5
     path = mark("bar", extent | lane("runs_on"), "datum.runs_on", size=3, yOffset=below, color=RED, **style)
-    names = {"x": time, "text": category("name"), "color": _INK} | lane("lane")
+    names = {"x": time, "color": _INK} | lane("lane")
     placed = {"dx": {"expr": f"3 + max(0, {left} - datum.start) / {pixel}"}, "limit": {"expr": f"{room} - 6"}}
+    # In a narrow bar, a prefix that nearly all names share would be all that is seen.
+    placed["text"] = {"expr": "replace(datum.name, /^aten::/, '')"}
     where = f"datum.lane && {room} >= {_NAMED_PIXELS}"
     labels = mark("text", names, where, **style | placed | {"align": "left", "fontSize": 10, "opacity": 1})
     accused = mark("rule", lane("accused"), "datum.accused", strokeWidth=_LANE_HEIGHT, color=RED, opacity=0.09)

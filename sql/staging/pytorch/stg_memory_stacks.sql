@@ -34,7 +34,8 @@ frames AS (
         *, if(file <> '', regexp_extract(file, '[^/\\]*$') || ':' || line, NULL) AS place,
         NOT is_package AND NOT regexp_matches(file,
             '(site|dist)-packages[/\\]|[/\\](lib(64)?/python[\d.]+t?|Lib)[/\\]|torchinductor_'
-            || '|^<(frozen|eval_with_key|string)') AS is_own,
+            -- Inductor names a file by its hash, in whatever cache it is given.
+            || '|\bc[a-z2-7]{51}\.py$|^<(frozen|eval_with_key|string)') AS is_own,
         regexp_matches(operator, '^aten::(_?(new_)?empty|resize)') AS only_allocates
     FROM (FROM traced UNION ALL BY NAME FROM dumped)
 )
