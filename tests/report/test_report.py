@@ -190,3 +190,14 @@ def test_an_empty_lake_has_a_report(lake_path):
     with tracemill.open(lake_path) as lake:
         assert "Nothing stands out" in lake.report().read_text("utf-8")
         assert "0 runs" in lake._repr_html_()
+
+
+def test_a_run_of_only_skipped_files_has_a_report_that_names_them(dumps, lake_path):
+    write_trace(dumps / "good/a.json", report_lakes.training_step(0))
+    (dumps / "other").mkdir()
+    (dumps / "other/notes.txt").write_text("no dump")
+    tracemill.ingest(dumps, lake_path, batch=True)
+
+    with tracemill.open(lake_path) as lake:
+        assert lake.summary("other").files == 0
+        assert "other/notes.txt" in lake.report(runs=["other"]).read_text("utf-8")

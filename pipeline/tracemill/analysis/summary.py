@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from tracemill.analysis.memory import MemoryUse, memory_uses
 from tracemill.analysis.records import Record, columns_of, records_by_run
 from tracemill.display.units import duration, plural
-from tracemill.lake.database import Database
+from tracemill.lake.database import Database, Row
 
 MOST_BATCHES = 3
 MOST_COLLECTIVES = 3
@@ -202,6 +202,8 @@ class RunSummary:
 
 
 _RUNS = "SELECT run, formats, files, size_bytes, ranks, run IN (SELECT run FROM timelines) AS has_timeline FROM runs"
+# `runs` lacks a run of which no file was read.
+_ONLY_SKIPPED: Row = {"formats": [], "files": 0, "size_bytes": 0, "ranks": 0, "has_timeline": False}
 _COLLECTIVES = f"""
 SELECT run, {columns_of(CollectiveTime)} FROM collective_summary WHERE run IN ?
 QUALIFY row_number() OVER (PARTITION BY run ORDER BY total_ns DESC) <= {MOST_COLLECTIVES} ORDER BY total_ns DESC"""
@@ -263,7 +265,8 @@ def summaries_of(database: Database, runs: Sequence[str] | None) -> list[RunSumm
     with database.current():
         for run in runs or ():
             database.require_run(run)
-        about = {row["run"]: row for row in database.rows(_RUNS, runs=runs or None)}
+        about = {run: _ONLY_SKIPPED | {"run": run} for run in runs or ()}
+        about |= {row["run"]: row for row in database.rows(_RUNS, runs=runs or None)}
         chosen = list(about if runs is None else runs)
 
         def asked(kind: type[Record], sql: str) -> dict[str, list[Record]]:

@@ -50,6 +50,7 @@ def card_of(
     if memory := summary.memory:
         headlines.append(Headline(size(memory.size_bytes), f"memory at the {memory.moment} ({memory.device})"))
     headlines += [Headline(f"{summary.ranks:,}", "ranks")] if summary.ranks > 1 else []
+    headlines += [] if summary.files else [Headline("0", "files were read")]
     linked = [_linked(finding, places) for finding in findings if finding.run == summary.run]
     return Card(summary.run, headlines, linked, own[0].id if own else None)
 
