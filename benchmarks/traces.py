@@ -41,7 +41,12 @@ def ingest(bench):
             f"{baseline.seconds / ours.seconds:.1f} times as fast",
         )
     lake, plain = size_of(bench.lake), size_of(four_traces(bench))
-    yield "their lake, with its stored tables", f"{lake / 1e6:.1f} MB", f"the JSON: {plain / 1e6:.0f} MB", f"1/{plain / lake:.1f}"
+    yield (
+        "their lake, with its stored tables",
+        f"{lake / 1e6:.1f} MB",
+        f"the JSON: {plain / 1e6:.0f} MB",
+        f"1/{plain / lake:.1f}",
+    )
 
 
 def peer(bench):

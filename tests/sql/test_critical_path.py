@@ -6,7 +6,7 @@ from itertools import groupby
 import pytest
 
 import tracemill
-from builders import kernel, launch, rows, span, step, write_trace
+from builders import SAMPLES, kernel, launch, rows, span, step, write_trace
 from simulated_ranks import write_ranks
 
 US = 1000
@@ -161,3 +161,15 @@ def test_a_collective_on_the_path_names_the_rank_that_it_waited_for(dumps, load)
     waits = "SELECT DISTINCT rank, late_rank, wait_ns FROM critical_path WHERE kind = 'communication' ORDER BY rank"
     assert rows(lake, waits) == [(0, 2, 900 * US), (1, 2, 900 * US), (2, None, None)]
     assert rows(lake, "SELECT saving_ns FROM findings WHERE kind = 'straggler'") == [(pytest.approx(4 * 900 * US),)]
+
+
+def test_a_source_that_is_named_in_stretches_has_the_path_of_one_that_is_named_whole(tmp_path, monkeypatch):
+    def path_in(lake):
+        tracemill.ingest(SAMPLES / "cuda_h200", lake, jobs=1)
+        with tracemill.open(lake) as opened:
+            return rows(opened, "SELECT kind, name, event_id, start_ns, dur_ns FROM critical_path ORDER BY start_ns")
+
+    whole = path_in(tmp_path / "whole")
+    monkeypatch.setattr("tracemill.lake.paths._CHUNK_SPANS", 500)
+
+    assert path_in(tmp_path / "stretches") == whole != []

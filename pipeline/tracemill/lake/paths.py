@@ -60,17 +60,22 @@ def chains(successors: Array, starts: Array) -> Array:
 
 def name_host_segments(sources: DuckDBPyRelation, path: DuckDBPyRelation, spans: DuckDBPyRelation) -> Iterator[Any]:
     """Cut the host's segments wherever the innermost span changes, and name them after it."""
-    for chunk in _chunks(sources.fetchall()):
+    sizes = dict(sources.fetchall())
+    for chunk in _chunks(sizes):
         own = f"source_id IN ({', '.join(map(sql_text, chunk))})"
         segments = path.filter(own).order("run, rank, source_id, start_ns").to_arrow_table()
-        if len(segments):
-            yield _named(segments, spans.filter(own).select("* EXCLUDE (source_id)").to_arrow_table())
+        # A source that is too large for one chunk is taken a stretch of time at once.
+        length = len(segments) // (1 + (sizes[chunk[0]] or 0) // _CHUNK_SPANS) + 1
+        for part in (segments.slice(first, length) for first in range(0, len(segments), length)):
+            start, end = pc.min(part["start_ns"]), pc.max(pc.add(part["start_ns"], part["dur_ns"]))
+            near = spans.filter(f"{own} AND start_ns <= {end} AND start_ns + dur_ns >= {start}")
+            yield _named(part, near.select("* EXCLUDE (source_id)").to_arrow_table())
 
 
-def _chunks(sizes: list[tuple[str, int | None]]) -> Iterator[list[str]]:
+def _chunks(sizes: dict[str, int | None]) -> Iterator[list[str]]:
     chunk: list[str] = []
     filled = 0
-    for source_id, size in sizes:
+    for source_id, size in sizes.items():
         if chunk and filled + (size or 0) > _CHUNK_SPANS:
             yield chunk
             chunk, filled = [], 0
