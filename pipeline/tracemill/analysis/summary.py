@@ -265,7 +265,7 @@ def summaries_of(database: Database, runs: Sequence[str] | None) -> list[RunSumm
     with database.current():
         for run in runs or ():
             database.require_run(run)
-        about = {run: _ONLY_SKIPPED | {"run": run} for run in runs or ()}
+        about: dict[str, Row] = {run: _ONLY_SKIPPED | {"run": run} for run in runs or ()}
         about |= {row["run"]: row for row in database.rows(_RUNS, runs=runs or None)}
         chosen = list(about if runs is None else runs)
 
